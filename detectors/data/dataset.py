@@ -1,7 +1,10 @@
 """One split of a data set, whatever format it came in. I is the number of images, M of objects."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +31,38 @@ class Dataset:
     crowd: NDArray[np.bool_]  # [M] the ignore regions that match by overlap when scored
     read_image: ImageSource | None = None  # None for labels with no images
     problems: tuple[str, ...] = ()  # oddities that did not stop the reading, a sentence each
+    file_names: NDArray[np.str_] | None = None  # [I] below the image folder; None for generated images
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def objects_of(self, image: int) -> slice:
         return slice(self.starts[image], self.starts[image + 1])
+
+    def image_of_objects(self) -> NDArray[np.int64]:
+        """[M] the index of the image that owns each object."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    def with_classes(self, names: Sequence[str]) -> Self:
+        """Relabel by name: `names` come first, then this set's other classes, so that no object is lost."""
+        classes = tuple(dict.fromkeys((*names, *self.classes)))
+        label_of = {name: label for label, name in enumerate(classes)}
+        id_of = dict(zip(self.classes, self.category_ids, strict=True))
+        new_labels = np.array([label_of[name] for name in self.classes], dtype=np.int64)
+        return replace(
+            self, classes=classes, category_ids=tuple(map(id_of.get, classes)), labels=new_labels[self.labels]
+        )
+
+    def fingerprint(self) -> str:
+        """A hash of the classes, the labels and the images' names and sizes. Pixels and the root are left out."""
+        file_names = None if self.file_names is None else self.file_names.tolist()
+        names = [self.classes, self.category_ids, self.image_ids.tolist(), file_names]
+        digest = hashlib.sha256(json.dumps(names).encode())
+        for array in (self.sizes, self.starts, self.boxes, self.areas, self.labels, self.ignore, self.crowd):
+            digest.update(array.astype("<f8").tobytes())
+        return digest.hexdigest()[:16]
+
+
+def box_areas(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[N, 4] x, y, width, height -> [N]; a box with a negative side has no area."""
+    return boxes[:, 2:].clip(min=0).prod(axis=1)
