@@ -1,0 +1,81 @@
+"""The one adapter to the libraries that match detections to objects. Both have pycocotools' interface."""
+
+import io
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detectors.data.dataset import Dataset
+from detectors.data.ids import id_order
+from detectors.errors import UserError
+from detectors.evaluation.detections import Detections
+
+EVALUATORS = {"ultrafast": "ultrafast_pycocotools", "pycocotools": "pycocotools"}
+
+
+class Curves(NamedTuple):
+    """Over 10 IoU thresholds (0.5 to 0.95), K classes, 4 sizes (all, small, medium, large) and L limits.
+
+    -1 where a class has no object of that size.
+    """
+
+    precision: NDArray[np.float64]  # [10, 101 recall levels, K, 4, L]
+    recall: NDArray[np.float64]  # [10, K, 4, L]
+
+
+def evaluate(dataset: Dataset, detections: Detections, limits: Sequence[int], evaluator: str) -> Curves:
+    """`limits` are the numbers of detections counted per image and class, ascending."""
+    if evaluator not in EVALUATORS:
+        raise UserError(f"There is no evaluator {evaluator!r}. Choose one of: {', '.join(EVALUATORS)}.")
+    coco, cocoeval = (import_module(f"{EVALUATORS[evaluator]}.{module}") for module in ("coco", "cocoeval"))
+    image_numbers = _image_numbers(dataset)
+
+    def indexed(annotations: list[dict[str, Any]]) -> Any:
+        handle = coco.COCO()
+        handle.dataset = {
+            "info": {},
+            "images": [{"id": number} for number in range(len(dataset))],
+            "categories": [{"id": label} for label in range(len(dataset.classes))],
+            "annotations": annotations,
+        }
+        handle.createIndex()
+        return handle
+
+    with redirect_stdout(io.StringIO()):
+        truth = indexed(_annotations(dataset, image_numbers))
+        found = truth.loadRes(_rows(detections, image_numbers)) if len(detections) else indexed([])
+        evaluation = cocoeval.COCOeval(truth, found, "bbox")
+        evaluation.params.maxDets = list(limits)
+        evaluation.evaluate()
+        evaluation.accumulate()
+    return Curves(evaluation.eval["precision"], evaluation.eval["recall"])
+
+
+def _image_numbers(dataset: Dataset) -> NDArray[np.int64]:
+    """[I] the rank of each image's id. pycocotools breaks ties in score by image id, so the order must survive."""
+    ids = dataset.image_ids.tolist()
+    return np.argsort(sorted(range(len(ids)), key=lambda index: id_order(ids[index])))
+
+
+def _annotations(dataset: Dataset, image_numbers: NDArray[np.int64]) -> list[dict[str, Any]]:
+    # The libraries drop `ignore`, but they do ignore an object whose area is outside the size range, and match it
+    # by IoU. -1 is outside every range.
+    areas = np.where(dataset.ignore, -1.0, dataset.areas)
+    columns = (image_numbers[dataset.image_of_objects()], dataset.labels, dataset.boxes, areas, dataset.crowd)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [
+        {"id": number, "image_id": image, "category_id": label, "bbox": box, "area": area, "iscrowd": int(crowd)}
+        for number, (image, label, box, area, crowd) in enumerate(rows, start=1)  # id 0 would mean "unmatched"
+    ]
+
+
+def _rows(detections: Detections, image_numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+    """[D, 7] image, x, y, width, height, score, class."""
+    corners = detections.boxes[:, :2]
+    sides = detections.boxes[:, 2:].clip(min=0)  # a negative area would excuse a false alarm
+    columns = [image_numbers[detections.images], corners, sides, detections.scores, detections.labels]
+    return np.column_stack(columns).astype(np.float64)
