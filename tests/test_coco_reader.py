@@ -1,0 +1,137 @@
+import json
+
+import pytest
+from label_files import annotation, coco_labels, write_image, write_json, write_roboflow
+
+from detectors.data.coco import read_coco, read_coco_labels
+from detectors.errors import UserError
+
+
+def test_objects_are_grouped_by_image_and_kept_as_read(tmp_path):
+    annotations = [
+        annotation((-5, 2, 200, 4.5), image_id=3, category_id=90, area=7),
+        annotation((1, 2, 0, 4), image_id=9, category_id=0, iscrowd=1),
+        annotation((1, 2, 3, 4), image_id=3, category_id=0, ignore=1, iscrowd=0),
+    ]
+    labels = coco_labels(annotations, image_ids=(9, 5, 3), categories=((90, "dog"), (0, "cat")))
+    dataset = read_coco_labels(write_json(tmp_path / "labels.json", labels))
+    assert (dataset.classes, dataset.category_ids) == (("cat", "dog"), (0, 90))
+    assert dataset.image_ids.tolist() == [9, 5, 3]
+    assert dataset.starts.tolist() == [0, 1, 1, 3]
+    assert dataset.boxes.tolist() == [[1, 2, 0, 4], [-5, 2, 200, 4.5], [1, 2, 3, 4]]
+    assert dataset.areas.tolist() == [0, 7, 12]
+    assert dataset.labels.tolist() == [0, 1, 0]
+    assert dataset.ignore.tolist() == [True, False, True]
+    assert dataset.crowd.tolist() == [True, False, False]
+    assert dataset.read_image is None
+
+
+@pytest.mark.parametrize(
+    ("labels_file", "image_folder"),
+    [
+        ("annotations/instances_val2014.json", "val2014"),
+        ("valid/_annotations.coco.json", "valid"),
+        ("val/_annotations.coco.json", "val"),
+    ],
+)
+def test_each_layout_is_found_without_reading_other_splits(tmp_path, labels_file, image_folder):
+    root = tmp_path / "my [data], été"
+    write_json(root / labels_file, coco_labels([annotation()]))
+    write_image(root / image_folder / "1.jpg", colour="white")
+    write_json(root / "train/_annotations.coco.json", "not labels")
+    assert read_coco("val", root).read_image(0, (8, 6)).getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_of_several_years_the_one_with_images_is_read_and_two_are_refused(tmp_path):
+    for year in (2014, 2017):
+        write_json(tmp_path / f"annotations/instances_val{year}.json", coco_labels([], image_ids=(year,)))
+    write_image(tmp_path / "val2014/2014.jpg")
+    assert read_coco("val", tmp_path).image_ids.tolist() == [2014]
+    write_image(tmp_path / "val2017/2017.jpg")
+    with pytest.raises(UserError, match=r"instances_val2014\.json.*instances_val2017\.json"):
+        read_coco("val", tmp_path)
+
+
+def test_limit_keeps_the_first_images_and_every_class(tmp_path):
+    annotations = [annotation(image_id=2, category_id=2), annotation((1, 2, 3, 4), image_id=7)]
+    write_roboflow(tmp_path / "train", coco_labels(annotations, (7, 2), ((1, "cat"), (2, "dog"))))
+    (tmp_path / "train/2.jpg").unlink()
+    dataset = read_coco("train", tmp_path, limit=1)
+    assert (dataset.image_ids.tolist(), dataset.starts.tolist()) == ([7], [0, 1])
+    assert (dataset.boxes.tolist(), dataset.classes) == ([[1, 2, 3, 4]], ("cat", "dog"))
+
+
+def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):
+    labels = coco_labels([annotation()], categories=((1, "猫"),))
+    labels["images"][0]["file_name"] = "day one\\1.jpg"
+    text = json.dumps(labels, indent=1, ensure_ascii=False).replace("\n", "\r\n")
+    write_roboflow(tmp_path / "train", labels).write_bytes(text.encode("utf-8-sig"))
+    dataset = read_coco("train", tmp_path)
+    assert (dataset.classes, dataset.file_names.tolist()) == (("猫",), ["day one/1.jpg"])
+
+
+def test_repeated_annotation_ids_and_class_names_are_kept_and_reported(tmp_path):
+    labels = coco_labels([annotation(id=4), annotation(id=4)], categories=((0, "cat"), (1, "cat")))
+    dataset = read_coco_labels(write_json(tmp_path / "labels.json", labels))
+    assert dataset.classes == ("cat (id 0)", "cat")
+    assert dataset.labels.tolist() == [1, 1]
+    assert "named 'cat'" in dataset.problems[0]
+    assert "annotation id 4" in dataset.problems[1]
+
+
+def test_missing_images_are_listed_up_front(tmp_path):
+    write_json(tmp_path / "train/_annotations.coco.json", coco_labels([], image_ids=(1, 2, 3)))
+    write_image(tmp_path / "train/2.jpg")
+    with pytest.raises(UserError, match=r"lacks 2 of 3 images: 1\.jpg, 3\.jpg"):
+        read_coco("train", tmp_path)
+
+
+def test_an_unstated_size_is_measured_and_a_wrong_one_refused(tmp_path):
+    labels = coco_labels([annotation()])
+    del labels["images"][0]["width"]
+    write_roboflow(tmp_path / "train", labels)
+    assert read_coco("train", tmp_path).sizes.tolist() == [[80, 60]]
+    labels["images"][0]["width"] = 160
+    write_roboflow(tmp_path / "train", labels)
+    with pytest.raises(UserError, match=r"1\.jpg is 80x60, but its labels state 160x60"):
+        read_coco("train", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("labels", "named"),
+    [
+        (coco_labels([annotation(image_id=8)]), "image_id 8"),
+        (coco_labels([annotation(category_id=8)]), "category_id 8"),
+        (coco_labels([annotation((1, 2, 3))]), "annotations[0].bbox"),
+        (coco_labels([annotation((1, 2, 3, float("nan")))]), "NaN"),
+        (coco_labels([annotation((1, 2, 3, "inf"))]), "inf"),
+        (coco_labels([], image_ids=(4, "4")), "image id 4"),
+        (coco_labels([], categories=((3, "cat"), (3, "dog"))), "category id 3"),
+        (coco_labels([], image_ids=()), "empty"),
+        ({"images": [], "categories": []}, "field `annotations`"),
+        ([annotation(score=1)], "got `array`"),
+    ],
+)
+def test_a_malformed_file_is_refused_by_name(tmp_path, labels, named):
+    with pytest.raises(UserError, match=r"labels\.json") as refusal:
+        read_coco_labels(write_json(tmp_path / "labels.json", labels))
+    assert named in str(refusal.value).replace(str(tmp_path), "")
+    assert len(str(refusal.value).splitlines()) <= 2
+
+
+def test_wrong_arguments_are_refused_by_name(tmp_path):
+    with pytest.raises(UserError, match="nowhere is not a folder"):
+        read_coco("train", tmp_path / "nowhere")
+    with pytest.raises(UserError, match="no COCO test split"):
+        read_coco("test", tmp_path)
+    with pytest.raises(UserError, match="'trainval'"):
+        read_coco("trainval", tmp_path)
+    with pytest.raises(UserError, match="limit is -1"):
+        read_coco("train", tmp_path, limit=-1)
+    with pytest.raises(UserError, match=r"absent\.json"):
+        read_coco_labels(tmp_path / "absent.json")
+
+
+def test_real_roboflow_export(real_data):
+    dataset = read_coco("train", real_data / "voc2007-small")
+    assert (len(dataset), len(dataset.boxes)) == (3519, 10763)
