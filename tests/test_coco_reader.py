@@ -70,6 +70,12 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):
     assert (dataset.classes, dataset.file_names.tolist()) == (("猫",), ["day one/1.jpg"])
 
 
+def test_whole_numbers_may_be_written_as_floats_or_text(tmp_path):
+    annotations = [annotation(image_id=1.0, iscrowd=1.0), annotation(image_id="1", category_id=1.0, iscrowd="0")]
+    dataset = read_coco_labels(write_json(tmp_path / "labels.json", coco_labels(annotations)))
+    assert (dataset.starts.tolist(), dataset.crowd.tolist()) == ([0, 2], [True, False])
+
+
 def test_repeated_annotation_ids_and_class_names_are_kept_and_reported(tmp_path):
     labels = coco_labels([annotation(id=4), annotation(id=4)], categories=((0, "cat"), (1, "cat")))
     dataset = read_coco_labels(write_json(tmp_path / "labels.json", labels))

@@ -13,6 +13,7 @@ from detectors.data.reading import SPLIT_NAMES, checked_root, read_json, repeate
 from detectors.errors import UserError
 
 _Pixels = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_Flag = bool | int | None  # int lets in the 0.0 and 1.0 of files written from tables
 
 
 # Fields left out here, such as the bulky segmentations, are skipped without being built.
@@ -29,9 +30,9 @@ class _Annotation(msgspec.Struct, gc=False):
     bbox: tuple[float, float, float, float]
     id: UserId | None = None
     area: float | None = None
-    iscrowd: bool | None = None
-    ignore: bool | None = None
-    difficult: bool | None = None
+    iscrowd: _Flag = None
+    ignore: _Flag = None
+    difficult: _Flag = None
 
 
 class _Category(msgspec.Struct):
