@@ -1,0 +1,6 @@
+"""Backbones: images in, feature maps out, keyed by their exact strides. Configs may name what is listed here."""
+
+from detectors.backbones.base import Backbone
+from detectors.backbones.resnet import ResNet
+
+__all__ = ["Backbone", "ResNet"]

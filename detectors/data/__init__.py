@@ -1,0 +1,8 @@
+"""Data formats, each read into one `Dataset`. Nothing here imports torch; `loader` and `batch` do."""
+
+from detectors.data.coco import read_coco, read_coco_labels
+from detectors.data.dataset import Dataset
+from detectors.data.shapes import generate_shapes
+from detectors.data.voc import read_voc
+
+__all__ = ["Dataset", "generate_shapes", "read_coco", "read_coco_labels", "read_voc"]

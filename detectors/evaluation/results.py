@@ -10,6 +10,7 @@ from detectors.data.ids import indices_of
 from detectors.data.reading import read_json
 from detectors.errors import UserError
 from detectors.evaluation.detections import Detections
+from detectors.files import replacing
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -46,7 +47,5 @@ def write_results(path: str | Path, detections: Detections, dataset: Dataset) ->
         strict=True,
     )
     results = [_Result(image, category, box, score) for image, category, box, score in rows if category is not None]
-    try:
-        Path(path).expanduser().write_bytes(msgspec.json.encode(results))
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another output folder.") from error
+    with replacing(Path(path).expanduser()) as partial:
+        partial.write_bytes(msgspec.json.encode(results))

@@ -1,0 +1,2 @@
+defaults: [_resnet, _self_]
+depth: 50

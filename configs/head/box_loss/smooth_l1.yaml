@@ -1,0 +1,3 @@
+_target_: detectors.heads.SmoothL1Loss
+beta: 1
+weight: 1

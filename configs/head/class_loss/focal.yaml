@@ -1,0 +1,3 @@
+_target_: detectors.heads.FocalLoss
+alpha: 0.25
+gamma: 2

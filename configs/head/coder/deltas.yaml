@@ -1,0 +1,2 @@
+_target_: detectors.heads.DeltaCoder
+weights: [1, 1] # of the centre and of the size

@@ -1,0 +1,2 @@
+_target_: detectors.heads.PerLevelConv
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: detectors.heads.SharedConv
+_partial_: true

@@ -1,0 +1,6 @@
+_target_: detectors.heads.Towers
+_partial_: true
+depth: 4
+group_norm: true
+level_scale: true
+quality_tower: box

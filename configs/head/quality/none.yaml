@@ -1,0 +1,2 @@
+# @package head
+quality: null

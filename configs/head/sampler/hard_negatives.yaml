@@ -1,0 +1,2 @@
+_target_: detectors.heads.HardNegatives
+ratio: 3

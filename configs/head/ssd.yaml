@@ -1,0 +1,15 @@
+# SSD (Liu et al., 2016).
+defaults:
+  - _self_
+  - prior: ssd
+  - predictor: per_level
+  - assigner: iou_ssd
+  - coder: scaled_deltas
+  - sampler: hard_negatives
+  - class_loss: softmax
+  - box_loss: smooth_l1
+  - quality: none
+
+_target_: detectors.heads.DenseHead
+levels: [3, 4, 5, 6, 7]
+normalise_by: positives

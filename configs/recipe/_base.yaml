@@ -1,0 +1,21 @@
+# @package _global_
+recipe:
+  max_steps: null # shortens the schedule to fit
+  short_side: ${.image_size}
+  optimizer: adamw
+  lr: 2.0e-4
+  momentum: 0.9
+  weight_decay: 0.05
+  warmup_steps: 100
+  schedule: cosine
+  drops: [] # for schedule=steps: the shares of the run at which the rate falls tenfold
+  clip: 10
+  precision: auto # bfloat16 on a GPU that has it, float16 on one that has not, float32 on a CPU
+  checkpoint_every: 1000 # steps
+  validate_every: 1 # epochs
+  augment:
+    flip: 0.5
+  for_heads:
+    least_pixel_scale: 0.5 # settings in pixels shrink with the images, down to this share of their paper's values
+    proposals: 1000 # an image, for two-stage heads,
+    regions: 512 # and how many of them are trained on

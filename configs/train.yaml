@@ -1,0 +1,39 @@
+# Later groups may choose for earlier ones: the data brings a recipe, and the recipe a backbone. What you type wins.
+defaults:
+  - _hydra
+  - _self_
+  - neck: fpn
+  - backbone: resnet18
+  - head: fcos
+  - recipe: demo
+  - data: shapes
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+device: auto # cpu, cuda, or cuda when there is one
+processes: 1
+workers: auto # that load images
+compile: auto # true, false, or on CUDA when the run is long enough to repay it
+output_dir: null # a folder under runs/, named by the experiment
+evaluator: ultrafast # or pycocotools
+
+test:
+  batch_size: 8
+  score_floor: 0.001
+  candidates: 3000 # an image, before NMS
+  nms_iou: 0.6
+  max_detections: 100
+
+hydra:
+  help:
+    template: |
+      Train a detector, or with -m one for each combination of values.
+
+        anchorlab train -m head=fcos,ssd,faster_rcnn data=voc data.root=PATH
+
+      == Choices ==
+      $APP_CONFIG_GROUPS
+      == Keys ==
+      $CONFIG
+      ${hydra.help.footer}

@@ -1,0 +1,115 @@
+"""Hydra in, plain dictionaries out. Hydra's errors become a line that names the key."""
+
+import difflib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+import detectors
+from detectors.cli.overrides import quote_paths
+from detectors.errors import UserError, first_line
+
+Config = dict[str, Any]
+_PACKAGE = Path(detectors.__file__).resolve().parent
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def _pixel_scale(paper_size: float, *, _root_: DictConfig) -> float:
+    """The one rule for settings in pixels: they follow the image's size, but since strides do not, only so far down."""
+    size, floor = _root_.recipe.image_size, _root_.recipe.for_heads.least_pixel_scale
+    if not isinstance(size, int):
+        raise UserError(f"recipe.image_size={size} must be a whole number.")
+    return round(float(max(size / paper_size, floor)), 4)
+
+
+OmegaConf.register_new_resolver("pixel_scale", _pixel_scale, replace=True)
+OmegaConf.register_new_resolver("if", lambda test, yes, no: yes if test else no, replace=True)
+
+
+def is_sweep(arguments: Sequence[str]) -> bool:
+    return "-m" in arguments or "--multirun" in arguments or "hydra.mode=MULTIRUN" in arguments
+
+
+def launch(name: str, task: Callable[[Config], None], arguments: Sequence[str]) -> None:
+    """Give `task` each job's config, under Hydra's own command line: -m, --help, --cfg, --config-dir and launchers."""
+
+    def job(config: DictConfig) -> None:
+        with _plain_errors():
+            resolved = _resolve(config, HydraConfig.get().runtime.choices)
+        task(resolved)
+
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, in place of printing them its own way
+    sys.argv[1:] = _flags_first(quote_paths(arguments, is_sweep(arguments)))
+    with _plain_errors():
+        hydra.main(str(CONFIGS), name, version_base="1.3")(job)()
+
+
+def compose(overrides: Sequence[str] = (), name: str = "train") -> Config:
+    """The config that these command-line overrides give. It may be called inside a job, or with no Hydra running."""
+    with _plain_errors(), _hydra_running():
+        config = hydra.compose(name, quote_paths(overrides), return_hydra_config=True)
+        choices = config.hydra.runtime.choices
+        return _resolve(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), choices)
+
+
+@contextmanager
+def _hydra_running() -> Iterator[None]:
+    if GlobalHydra.instance().is_initialized():
+        yield
+    else:
+        with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+            yield
+
+
+def _resolve(config: DictConfig, choices: dict[str, Any]) -> Config:
+    plain = cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    order = sorted(choices, key=lambda group: ("/" in group, group))
+    return plain | {"choices": {group: choices[group] for group in order if not group.startswith("hydra/")}}
+
+
+def _flags_first(arguments: list[str]) -> list[str]:
+    """Hydra's parser rejects overrides that stand on both sides of a flag."""
+    overrides = [argument for argument in arguments if "=" in argument and not argument.startswith("-")]
+    return [argument for argument in arguments if argument not in overrides] + overrides
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(_explain(error)) from error
+
+
+def _explain(error: Exception) -> str:
+    text = first_line(error)
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        return f"{group}={choice} is unknown. Choose from {', '.join(n for n in error.options if n[0] != '_')}."
+    if isinstance(error, OverrideParseException):
+        return (
+            f"`{error.override}` cannot be read. Write key=value, with quotes around a value that has odd characters."
+        )
+    if isinstance(error, yaml.YAMLError):
+        return " ".join(str(error).split())
+    if found := re.match(r"Could not override '(.+?)'", text):
+        holder = getattr(error.__cause__, "parent_node", None)
+        names = [str(name) for name in holder or () if not str(name).startswith(("_", "hydra"))]
+        close = difflib.get_close_matches(found[1].rpartition(".")[2], names, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"Beside it are {', '.join(names)}." if names else ""
+        return f"{found[1]} is not a key of this config. {hint or '--help lists the keys.'}"
+    if found := re.match(r"Ambiguous value for argument '(.+)'", text):
+        return f"{found[1]} lists several values. Add -m to sweep over them, or write a list in [brackets]."
+    return text.rpartition("UserError raised while resolving interpolation: ")[2]

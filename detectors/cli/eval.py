@@ -1,0 +1,91 @@
+"""`python eval.py` and `anchorlab eval`. Scoring a results file imports no torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from detectors.building import build
+from detectors.cli import terminal
+from detectors.cli.config import Config, is_sweep, launch
+from detectors.cli.overrides import key_of
+from detectors.data import read_coco_labels
+from detectors.errors import require
+from detectors.evaluation import read_results, score, write_results
+from detectors.files import write_json
+from detectors.reports.tables import metrics_table
+from detectors.training.run_folder import RunFolder
+
+USAGE = "Give checkpoint=RUN, or detections=FILE with annotations=FILE."
+
+
+def main(arguments: list[str]) -> None:
+    as_json, arguments = terminal.take_json_flag(arguments)
+    for key in map(key_of, arguments):
+        require(key.partition(".")[0] not in ("recipe", "backbone", "neck"), f"{key} is fixed by the checkpoint.")
+    require(not is_sweep(arguments), "eval scores one thing at a time: leave out -m.")
+
+    def job(config: Config) -> None:
+        require((config["checkpoint"] is None) != (config["detections"] is None), USAGE)
+        source = Path(config["checkpoint"] or config["detections"])
+        name = "-".join([*source.parts[-2:], config["split"]]).strip("/")
+        folder = Path(config["output_dir"] or Path("runs", "eval", name))
+        require(not RunFolder(folder).started, f"{folder} holds a training run's results. Choose another output_dir.")
+        metrics = score_checkpoint(config, folder) if config["checkpoint"] else score_file(config)
+        write_json(folder / "metrics.json", metrics)
+        terminal.report(metrics, as_json, metrics_table(metrics))
+        terminal.say(f"Wrote {folder / 'metrics.json'}")
+
+    launch("eval", job, arguments)
+
+
+def score_file(config: Config) -> dict[str, Any]:
+    if config["annotations"]:
+        dataset = read_coco_labels(config["annotations"])
+    else:
+        require("_target_" in config["data"], USAGE)
+        dataset = build(_given(config["data"]), "data", split=config["split"])
+    _note(dataset.problems)
+    limit = config["test"]["max_detections"]
+    metrics = score(
+        dataset, read_results(config["detections"], dataset), 100 if limit is None else limit, config["evaluator"]
+    )
+    return metrics
+
+
+def score_checkpoint(config: Config, folder: Path) -> dict[str, Any]:
+    from detectors.training import devices
+    from detectors.training.checkpoints import Checkpoint
+    from detectors.training.validation import Validator
+
+    require(config["annotations"] is None, "A checkpoint needs images: give data= and data.root=, not annotations=.")
+    device, checkpoint = devices.pick_device(config["device"]), Checkpoint.load(config["checkpoint"])
+    model = checkpoint.detector(config["allow"]).to(device)
+    stored = checkpoint.config
+    data = ({} if "_target_" in config["data"] else stored["data"]) | _given(config["data"])
+    dataset = build(data, "data", split=config["split"])
+    unknown = [name for name in dataset.classes if name not in checkpoint.classes]
+    require(
+        len(unknown) < len(dataset.classes),
+        f"The data's classes ({', '.join(unknown[:5])}) include none of the checkpoint's "
+        f"({', '.join(checkpoint.classes[:5])}). Classes are matched by name.",
+    )
+    _note(dataset.problems)
+    if unknown:
+        _note([f"The checkpoint does not know {', '.join(unknown)}, so those objects count as missed."])
+    dataset = dataset.with_classes(checkpoint.classes)
+
+    settings = stored | {"test": stored["test"] | _given(config["test"]), "evaluator": config["evaluator"]}
+    validator = Validator.from_config(dataset, settings, devices.pick_workers(config["workers"], device))
+    with terminal.progress_bar(len(dataset), "image") as bar:
+        validation = validator(model, progress=bar.update)
+    write_results(folder / "detections.json", validation.detections, dataset)
+    return validation.metrics
+
+
+def _given(settings: Config) -> Config:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _note(problems: Sequence[str]) -> None:
+    for problem in problems:
+        terminal.say(f"Note: {problem}")

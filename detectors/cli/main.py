@@ -1,0 +1,33 @@
+"""`anchorlab COMMAND key=value ...`. A command's module is imported only when it runs."""
+
+import importlib
+import sys
+
+from detectors import __version__
+from detectors.errors import UserError
+
+COMMANDS = {
+    "train": "train one detector, or with -m a sweep",
+    "eval": "score a checkpoint, or any COCO results file",
+    "bench": "time training and inference beside torchvision",
+}
+
+
+def main(command: str | None = None) -> None:
+    arguments = sys.argv[1:]
+    if command is None:
+        command = arguments.pop(0) if arguments else "--help"
+    if command in ("-h", "--help"):
+        listing = "\n".join(f"  {name:<17}{summary}" for name, summary in COMMANDS.items())
+        print(f"usage: anchorlab COMMAND [key=value ...]\n\n{listing}\n\n`anchorlab COMMAND --help` lists its keys.")
+    elif command == "--version":
+        print(__version__)
+    elif command not in COMMANDS:
+        sys.exit(f"error: `{command}` is not a command. Choose from {', '.join(COMMANDS)}.")
+    else:
+        try:
+            importlib.import_module(f"detectors.cli.{command.replace('-', '_')}").main(arguments)
+        except (UserError, OSError) as error:
+            sys.exit(f"error: {error}")
+        except KeyboardInterrupt:
+            sys.exit(130)

@@ -1,0 +1,1 @@
+"""Which priors learn which object? One rule a file."""

@@ -1,0 +1,75 @@
+"""Lays a prior's shapes over every cell of a canvas."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from detectors.boxes import from_centres
+from detectors.heads.priors import Prior
+from detectors.necks import FeatureMap
+
+
+class Priors(NamedTuple):
+    """All priors of a batch. A leading axis is 1 where the images share their priors."""
+
+    boxes: Tensor  # [B or 1, N, 4]
+    centres: Tensor  # [B or 1, N, 2]
+    valid: Tensor  # [B, N] false where the centre lies in the padding
+    strides: Tensor  # [N]
+    bands: (
+        Tensor  # [N, 2] the strides (from, to) that the prior's map stands for; from 0 on the first, to inf on the last
+    )
+    counts: tuple[int, ...]  # priors on each map
+
+    @staticmethod
+    def of_boxes(boxes: Tensor, valid: Tensor) -> "Priors":
+        """Any boxes [B, N, 4], such as proposals, as the priors of one map."""
+        ones = torch.ones_like(boxes[0, :, 0])
+        bands = torch.stack([ones - 1, ones * math.inf], dim=1)
+        return Priors(boxes, (boxes[..., :2] + boxes[..., 2:]) / 2, valid, ones, bands, (len(ones),))
+
+
+class PriorGrid(nn.Module):
+    """Strides are stated, never inferred from a map's size, and everything is float32 whatever the network runs in."""
+
+    shapes: Tensor
+
+    def __init__(self, prior: Prior, maps: Sequence[FeatureMap]) -> None:
+        super().__init__()
+        levels = sorted({level for feature_map in maps for level in feature_map.levels})
+        by_level = dict(zip(levels, prior.shapes(levels), strict=True))
+        cells = [[shape for level in feature_map.levels for shape in by_level[level]] for feature_map in maps]
+        if not prior.is_anchor:  # the points of several levels on one map would coincide
+            cells = [cell[:1] for cell in cells]
+        self.maps, self.relative, self.per_cell = list(maps), prior.relative, [len(cell) for cell in cells]
+        self.bands = [
+            (
+                max((2.0**level for level in levels if level < min(feature_map.levels)), default=0.0),
+                math.inf if levels[-1] in feature_map.levels else 2.0 ** max(feature_map.levels),
+            )
+            for feature_map in maps
+        ]
+        shapes = torch.tensor([shape for cell in cells for shape in cell], dtype=torch.float32)
+        self.register_buffer("shapes", shapes, persistent=False)
+
+    def forward(self, canvas: Sequence[int], image_sizes: Tensor) -> Priors:
+        """The priors on a canvas of (height, width) that holds images of these widths and heights [B, 2]."""
+        columns = []
+        for feature_map, band, shapes in zip(self.maps, self.bands, self.shapes.split(self.per_cell), strict=True):
+            stride = feature_map.stride
+            rows, cols = (torch.arange(-(-side // stride), device=shapes.device) for side in canvas)
+            cells = torch.stack(torch.meshgrid(cols, rows, indexing="xy"), dim=-1).reshape(-1, 1, 2)
+            centres = ((cells + shapes[:, 2:]) * stride).flatten(0, 1)
+            constants = [torch.full_like(centres[:, :1], value) for value in (stride, *band)]
+            columns.append(torch.cat([centres, shapes[:, :2].repeat(len(cells), 1), *constants], dim=1))
+        table = torch.cat(columns)
+        centres, sizes = table[None, :, 0:2], table[None, :, 2:4]
+        if self.relative:
+            sizes = sizes * (image_sizes[:, 0] * image_sizes[:, 1]).clamp(min=1).sqrt()[:, None, None]
+        valid = (centres[..., 0] < image_sizes[:, :1]) & (centres[..., 1] < image_sizes[:, 1:])
+        return Priors(
+            from_centres(centres, sizes), centres, valid, table[:, 4], table[:, 5:7], tuple(map(len, columns))
+        )

@@ -1,0 +1,114 @@
+"""Which layers predict? Each predictor is built from the neck's width, the priors in a cell of each map, and the
+values that a prior's outputs start at."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from detectors.errors import choose
+from detectors.layers import group_norm, start_small
+
+
+class Predictions(NamedTuple):
+    """In the network's precision; the losses and the decoding convert them."""
+
+    logits: Tensor  # [B, N, C], with one more under softmax
+    codes: Tensor  # [B, N, 4]
+    quality: Tensor  # [B, N, 1], or [B, N, 0] for a head without
+
+
+class Starts(NamedTuple):
+    """The initial bias, and so the number, of each of a prior's outputs."""
+
+    logits: list[float]
+    codes: list[float]
+    quality: list[float]
+
+
+class Output(nn.Conv2d):
+    """A last convolution: a map [B, channels, h, w] -> one row for each prior, [B, h * w * A, len(starts)]."""
+
+    def __init__(self, channels: int, per_cell: int, starts: Sequence[float], kernel: int = 3) -> None:
+        super().__init__(channels, per_cell * len(starts), kernel, padding=kernel // 2)
+        start_small(self)
+        self.bias = nn.Parameter(torch.tensor(starts, dtype=torch.float32).repeat(per_cell))
+        self.columns = len(starts)
+
+    def rows(self, x: Tensor, per_cell: int) -> Tensor:
+        """A map with fewer priors than the layer was built for uses the first ones."""
+        return self(x)[:, : per_cell * self.columns].permute(0, 2, 3, 1).reshape(len(x), -1, self.columns)
+
+
+class Towers(nn.Module):
+    """RetinaNet's and FCOS's: a class tower and a box tower, each shared by all maps.
+
+    Args:
+        level_scale: multiply each map's codes by a learned scalar of its own.
+        quality_tower: which of the two predicts the quality, `box` or `class`.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        per_cell: Sequence[int],
+        starts: Starts,
+        depth: int = 4,
+        group_norm: bool = True,
+        level_scale: bool = True,
+        quality_tower: str = "box",
+    ) -> None:
+        super().__init__()
+        self.per_cell, self.classes = list(per_cell), len(starts.logits)
+        on_box = choose("head.predictor.quality_tower", quality_tower, {"box": True, "class": False})
+        self.class_tower, self.box_tower = tower(channels, depth, group_norm), tower(channels, depth, group_norm)
+        self.class_output = Output(channels, max(per_cell), starts.logits + ([] if on_box else starts.quality))
+        self.box_output = Output(channels, max(per_cell), starts.codes + (starts.quality if on_box else []))
+        self.scales = nn.Parameter(torch.ones(len(per_cell))) if level_scale else None
+
+    def forward(self, features: list[Tensor]) -> Predictions:
+        return self.predict([self.class_tower(x) for x in features], [self.box_tower(x) for x in features])
+
+    def predict(self, class_features: list[Tensor], box_features: list[Tensor]) -> Predictions:
+        class_rows = torch.cat([*map(self.class_output.rows, class_features, self.per_cell)], dim=1)
+        box_rows = [*map(self.box_output.rows, box_features, self.per_cell)]
+        codes = [x[..., :4] if self.scales is None else x[..., :4] * self.scales[i] for i, x in enumerate(box_rows)]
+        quality = torch.cat([class_rows[..., self.classes :], torch.cat([x[..., 4:] for x in box_rows], dim=1)], dim=2)
+        return Predictions(class_rows[..., : self.classes], torch.cat(codes, dim=1), quality)
+
+
+class SharedConv(nn.Module):
+    """The RPN's: one 3x3 convolution with ReLU and one 1x1 output, shared by all maps."""
+
+    def __init__(self, channels: int, per_cell: Sequence[int], starts: Starts) -> None:
+        super().__init__()
+        self.per_cell, self.widths = list(per_cell), [len(part) for part in starts]
+        self.hidden = tower(channels, depth=1, normalise=False)
+        self.output = Output(channels, max(per_cell), [value for part in starts for value in part], kernel=1)
+
+    def forward(self, features: list[Tensor]) -> Predictions:
+        rows = [self.output.rows(self.hidden(x), count) for x, count in zip(features, self.per_cell, strict=True)]
+        return Predictions(*torch.cat(rows, dim=1).split(self.widths, dim=2))
+
+
+class PerLevelConv(nn.Module):
+    """SSD's: each map has one 3x3 output convolution of its own."""
+
+    def __init__(self, channels: int, per_cell: Sequence[int], starts: Starts) -> None:
+        super().__init__()
+        self.per_cell, self.widths = list(per_cell), [len(part) for part in starts]
+        values = [value for part in starts for value in part]
+        self.outputs = nn.ModuleList(Output(channels, count, values) for count in per_cell)
+
+    def forward(self, features: list[Tensor]) -> Predictions:
+        rows = [*map(Output.rows, self.outputs, features, self.per_cell)]
+        return Predictions(*torch.cat(rows, dim=1).split(self.widths, dim=2))
+
+
+def tower(channels: int, depth: int, normalise: bool) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for _ in range(depth):
+        conv = start_small(nn.Conv2d(channels, channels, 3, padding=1))
+        layers += [conv, *([group_norm(channels)] if normalise else []), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)

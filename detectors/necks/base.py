@@ -1,0 +1,43 @@
+"""What a head may expect of a neck."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from detectors.backbones import Backbone
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """One map that a neck returns. On an H x W canvas it has ceil(H / stride) x ceil(W / stride) cells."""
+
+    stride: int
+    levels: tuple[int, ...]  # whose priors sit on it; in a pyramid, only the level with 2**level == stride
+
+
+def pyramid(levels: Sequence[int]) -> list[FeatureMap]:
+    return [FeatureMap(2**level, (level,)) for level in levels]
+
+
+class Neck(nn.Module):
+    """Built from the backbone's `in_channels` by stride, the `levels` that the head names, and a width."""
+
+    channels: int
+    maps: list[FeatureMap]
+
+    def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
+        """One [B, channels, h, w] tensor for each of `maps`. The neck decides how often and how far `backbone` runs."""
+        raise NotImplementedError
+
+    def initialise(self) -> None:
+        """Draw each convolution from the seed and its own name, so that heads which read different levels still
+        start from the same values in the layers that they share."""
+        for name, layer in self.named_modules():
+            if isinstance(layer, nn.Conv2d):
+                generator = torch.Generator().manual_seed(zlib.crc32(f"{torch.initial_seed()} {name}".encode()))
+                nn.init.kaiming_uniform_(layer.weight, a=1, generator=generator)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)

@@ -1,0 +1,22 @@
+"""Tables, as plain rows of text that any output can show."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return "-" if value is None else f"{value:,.{digits}f}"
+
+
+def metrics_table(metrics: Mapping[str, Any]) -> Table:
+    return Table("", list(FIGURES), [[number(metrics[name]) for name in FIGURES]])

@@ -1,0 +1,65 @@
+"""The training loop."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from detectors.data.loader import Batches, Plan
+from detectors.errors import UserError
+from detectors.training.recipe import Recipe
+from detectors.training.step import Step
+
+LOG_EVERY = 10  # steps between reads from the device
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int  # how many are finished
+    values: dict[str, float]  # means since the last report
+    seconds: float  # that those steps took
+    validate: bool
+    save: bool
+
+
+def fit(step: Step, batches: Batches, recipe: Recipe, start: int = 0, workers: int = 0) -> Iterator[Progress]:
+    """Train from step `start` on. Pauses every few steps, and whenever it is time to validate or to save."""
+    per_epoch, device = len(batches.in_order()), step.model.device
+    total = recipe.total_steps(per_epoch)
+    plans, to_load = itertools.tee(_plans(batches, per_epoch, start, total))
+    loaded = batches.load(to_load, workers, pin_memory=device.type == "cuda")
+    pending: list[dict[str, Tensor]] = []
+    images, clock = 0, time.perf_counter()
+    for done, (plan, batch) in enumerate(zip(plans, loaded, strict=True), start + 1):
+        lr = recipe.learning_rate(done - 1, total)
+        pending.append(step(batch.to(device), lr))
+        images += len(plan.images)
+        validate = done == total or done % (per_epoch * recipe.validate_every) == 0
+        save = validate or done % recipe.checkpoint_every == 0
+        if save or done % LOG_EVERY == 0 or done <= start + 3:  # the first steps tell how long the run will take
+            values = _read(pending, done)
+            seconds = time.perf_counter() - clock
+            values |= {"schedule/lr": lr, "speed/images_per_second": images / seconds}
+            yield Progress(done, values, seconds, validate, save)
+            pending, images, clock = [], 0, time.perf_counter()
+
+
+def _plans(batches: Batches, per_epoch: int, start: int, total: int) -> Iterator[Plan]:
+    first_epoch, skip = divmod(start, per_epoch)
+    epochs = map(batches.shuffled, itertools.count(first_epoch))
+    return itertools.islice(itertools.chain.from_iterable(epochs), skip, skip + total - start)
+
+
+def _read(pending: list[dict[str, Tensor]], last_step: int) -> dict[str, float]:
+    """The means of the steps' values, in one transfer. Stops the run at the first that is not finite."""
+    names = list(pending[0])
+    table = torch.stack([value for values in pending for value in values.values()]).view(len(pending), -1).cpu()
+    for step, row in enumerate(table.tolist(), last_step - len(pending) + 1):
+        for name, value in zip(names, row, strict=True):
+            if not math.isfinite(value):
+                raise UserError(f"Training diverged: {name} is {value} at step {step}. Try a lower recipe.lr.")
+    return dict(zip(names, table.mean(0).tolist(), strict=True))

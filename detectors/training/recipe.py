@@ -1,0 +1,79 @@
+"""The recipe: how every head of an experiment is trained."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+
+from detectors.building import bind
+from detectors.data.augment import Augment
+from detectors.data.canvas import Resize
+from detectors.errors import choose, require
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """docs/configuration.md describes each setting."""
+
+    epochs: int
+    batch_size: int
+    lr: float
+    image_size: int
+    short_side: int
+    max_steps: int | None = None
+    optimizer: str = "adamw"
+    momentum: float = 0.9
+    weight_decay: float = 0.05
+    warmup_steps: int = 100
+    schedule: str = "cosine"
+    drops: Sequence[float] = (8 / 12, 11 / 12)
+    clip: float | None = None
+    precision: str = "auto"
+    augment: Augment = field(default_factory=Augment)
+    checkpoint_every: int = 1000
+    validate_every: int = 1
+
+    def __post_init__(self) -> None:
+        counts = ("epochs", "batch_size", "image_size", "short_side", "max_steps", "checkpoint_every", "validate_every")
+        for name in (*counts, "lr", "clip"):
+            value = getattr(self, name)
+            require(value is None or value > 0, f"recipe.{name}={value} must be positive.")
+        for name in ("momentum", "weight_decay", "warmup_steps"):
+            require(getattr(self, name) >= 0, f"recipe.{name}={getattr(self, name)} must not be negative.")
+        choose("recipe.optimizer", self.optimizer, dict.fromkeys(["adamw", "sgd"]))
+        choose("recipe.schedule", self.schedule, dict.fromkeys(["cosine", "steps"]))
+
+    @staticmethod
+    def from_config(settings: Mapping[str, Any]) -> "Recipe":
+        """Leaves out `for_heads`, which reaches the heads' own configs by interpolation."""
+        own = {name: value for name, value in settings.items() if name not in ("augment", "for_heads")}
+        return bind(Recipe, own, "recipe")(augment=bind(Augment, settings["augment"], "recipe.augment")())
+
+    @property
+    def resize(self) -> Resize:
+        return Resize(self.image_size, self.short_side)
+
+    def total_steps(self, steps_per_epoch: int) -> int:
+        steps = self.epochs * steps_per_epoch
+        return min(steps, self.max_steps or steps)
+
+    def learning_rate(self, step: int, total_steps: int) -> float:
+        """For the step that follows `step` finished ones. Warm-up is linear, and a third of the run at most."""
+        warmup = min(1, (step + 1) / max(1, min(self.warmup_steps, total_steps // 3)))
+        if self.schedule == "cosine":
+            return self.lr * warmup * (1 + math.cos(math.pi * step / total_steps)) / 2
+        return self.lr * warmup * 0.1 ** sum(step >= round(share * total_steps) for share in self.drops)
+
+    def optimizer_for(self, model: nn.Module) -> torch.optim.Optimizer:
+        """Biases, norms and scalars are not decayed."""
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.weight_decay},
+            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        if self.optimizer == "sgd":
+            return torch.optim.SGD(groups, self.lr, self.momentum, fused=True)
+        return torch.optim.AdamW(groups, self.lr, betas=(self.momentum, 0.999), fused=True)

@@ -1,0 +1,100 @@
+"""A run's folder, and the record of what made it. docs/runs.md lists its files."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import detectors
+from detectors.errors import UserError, first_line, require
+from detectors.files import write_json, write_text
+
+FORMAT = 1
+LIBRARIES = ("torch", "torchvision", "numpy", "pillow")
+CIRCUMSTANCES = (  # where and how fast a run happens, not what it is
+    "output_dir",
+    "device",
+    "processes",
+    "workers",
+    "compile",
+    "evaluator",
+    "data.root",
+    "test.batch_size",
+    "recipe.checkpoint_every",
+)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def started(self) -> bool:
+        return (self.path / "config.yaml").exists()
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / "metrics.json").exists()  # written last
+
+    def read(self, name: str) -> dict[str, Any]:
+        """One of its JSON or YAML files."""
+        file = self.path / name
+        try:
+            text = file.read_text(encoding="utf-8-sig")
+            content = yaml.safe_load(text) if file.suffix == ".yaml" else json.loads(text)
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise UserError(f"{file} cannot be read: {first_line(error)}") from error
+        require(isinstance(content, dict), f"{file} is not what Anchorlab wrote there.")
+        return content
+
+    def check(self, config: Mapping[str, Any], fingerprint: str) -> None:
+        """Refuse a folder that holds anything but this very run."""
+        way_out = "Choose another output_dir, or delete that folder."
+        if not (self.started and (self.path / "run.json").exists()):
+            require(not (self.started or self.finished), f"{self.path} holds files that are not a run's. {way_out}")
+            return
+        record = self.read("run.json")
+        require(record["format"] == FORMAT, f"{self.path} has format {record['format']}. Upgrade Anchorlab.")
+        old, new = settings(self.read("config.yaml")), settings(config)
+        added_by_upgrade = new.keys() - old.keys() if record["code"] != code_hash() else set()
+        for key in sorted(old | new, key=lambda key: not key.startswith("choices.")):
+            if key not in added_by_upgrade and old.get(key, "unset") != new.get(key, "unset"):
+                raise UserError(
+                    f"{self.path} holds a run with {key.removeprefix('choices.')}={old.get(key, 'unset')}, "
+                    f"not {new.get(key, 'unset')}. {way_out}"
+                )
+        require(record["data"] == fingerprint, f"{self.path} holds a run on other data than data.root has. {way_out}")
+
+    def start(self, config: Mapping[str, Any], fingerprint: str, device: str) -> None:
+        versions = {"anchorlab": detectors.__version__, "python": platform.python_version()}
+        versions |= {name: version(name) for name in LIBRARIES}
+        record = {"format": FORMAT, "code": code_hash(), "versions": versions, "device": device, "data": fingerprint}
+        write_json(self.path / "run.json", record)
+        write_text(self.path / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in config.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """What makes a run the run it is, by dotted key."""
+    return {key: value for key, value in flatten(config).items() if key not in CIRCUMSTANCES}
+
+
+@cache
+def code_hash() -> str:
+    digest = hashlib.sha256()
+    for source in sorted(Path(detectors.__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]
