@@ -153,7 +153,7 @@ def test_written_results_carry_the_user_s_ids_and_score_the_same(tmp_path, image
 def test_wrong_settings_are_refused(tmp_path):
     dataset = read_coco_labels(write_json(tmp_path / "labels.json", coco_labels([annotation()])))
     detections = read_results(write_json(tmp_path / "results.json", []), dataset)
-    with pytest.raises(UserError, match=r"'fast'.*ultrafast, pycocotools"):
+    with pytest.raises(UserError, match=r"evaluator=fast.*ultrafast, pycocotools"):
         score(dataset, detections, evaluator="fast")
     with pytest.raises(UserError, match="max_detections is 0"):
         score(dataset, detections, max_detections=0)

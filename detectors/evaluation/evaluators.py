@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from detectors.data.dataset import Dataset
 from detectors.data.ids import id_order
-from detectors.errors import UserError
+from detectors.errors import choose
 from detectors.evaluation.detections import Detections
 
 EVALUATORS = {"ultrafast": "ultrafast_pycocotools", "pycocotools": "pycocotools"}
@@ -29,9 +29,8 @@ class Curves(NamedTuple):
 
 def evaluate(dataset: Dataset, detections: Detections, limits: Sequence[int], evaluator: str) -> Curves:
     """`limits` are the numbers of detections counted per image and class, ascending."""
-    if evaluator not in EVALUATORS:
-        raise UserError(f"There is no evaluator {evaluator!r}. Choose one of: {', '.join(EVALUATORS)}.")
-    coco, cocoeval = (import_module(f"{EVALUATORS[evaluator]}.{module}") for module in ("coco", "cocoeval"))
+    library = choose("evaluator", evaluator, EVALUATORS)
+    coco, cocoeval = (import_module(f"{library}.{module}") for module in ("coco", "cocoeval"))
     image_numbers = _image_numbers(dataset)
 
     def indexed(annotations: list[dict[str, Any]]) -> Any:

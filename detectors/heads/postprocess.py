@@ -10,6 +10,7 @@ from torchvision.ops import batched_nms
 
 from detectors.boxes import clip, sizes, take
 from detectors.data.batch import PADDING
+from detectors.errors import require
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ class Selection:
     candidates: int = 3000  # (prior, class) pairs an image that reach NMS
     nms_iou: float = 0.6
     max_detections: int = 100
+
+    def __post_init__(self) -> None:
+        for name in ("candidates", "max_detections"):
+            require(getattr(self, name) > 0, f"test.{name}={getattr(self, name)} must be positive.")
+        for name in ("score_floor", "nms_iou"):
+            require(0 <= getattr(self, name) <= 1, f"test.{name}={getattr(self, name)} must be from 0 to 1.")
 
 
 class Detected(NamedTuple):

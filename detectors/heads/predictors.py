@@ -1,6 +1,7 @@
 """Which layers predict? Each predictor is built from the neck's width, the priors in a cell of each map, and the
 values that a prior's outputs start at."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ class Towers(nn.Module):
     Args:
         level_scale: multiply each map's codes by a learned scalar of its own.
         quality_tower: which of the two predicts the quality, `box` or `class`.
+        init_std: of the towers' first weights; see `tower`.
     """
 
     def __init__(
@@ -58,11 +60,12 @@ class Towers(nn.Module):
         group_norm: bool = True,
         level_scale: bool = True,
         quality_tower: str = "box",
+        init_std: float | None = None,
     ) -> None:
         super().__init__()
         self.per_cell, self.classes = list(per_cell), len(starts.logits)
         on_box = choose("head.predictor.quality_tower", quality_tower, {"box": True, "class": False})
-        self.class_tower, self.box_tower = tower(channels, depth, group_norm), tower(channels, depth, group_norm)
+        self.class_tower, self.box_tower = (tower(channels, depth, group_norm, init_std) for _ in range(2))
         self.class_output = Output(channels, max(per_cell), starts.logits + ([] if on_box else starts.quality))
         self.box_output = Output(channels, max(per_cell), starts.codes + (starts.quality if on_box else []))
         self.scales = nn.Parameter(torch.ones(len(per_cell))) if level_scale else None
@@ -106,9 +109,12 @@ class PerLevelConv(nn.Module):
         return Predictions(*torch.cat(rows, dim=1).split(self.widths, dim=2))
 
 
-def tower(channels: int, depth: int, normalise: bool) -> nn.Sequential:
+def tower(channels: int, depth: int, normalise: bool, init_std: float | None = None) -> nn.Sequential:
+    """By default the weights start at He's scale, which keeps the signal's size at any width. The papers' 0.01 shrinks
+    it threefold a layer at 256 channels and more when narrower, which a short schedule never recovers from."""
+    std = math.sqrt(2 / (9 * channels)) if init_std is None else init_std
     layers: list[nn.Module] = []
     for _ in range(depth):
-        conv = start_small(nn.Conv2d(channels, channels, 3, padding=1))
+        conv = start_small(nn.Conv2d(channels, channels, 3, padding=1), std)
         layers += [conv, *([group_norm(channels)] if normalise else []), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)

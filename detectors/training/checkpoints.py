@@ -54,7 +54,7 @@ class Checkpoint:
             module = target.rpartition(".")[0]
             require(
                 module in allow,
-                f"This checkpoint would run {target}, which is not part of Anchorlab. If you trust it, add allow=[{module}].",
+                f"This checkpoint would run {target}, which is not Anchorlab's. If you trust it, add allow=[{module}].",
             )
 
     def detector(self, allow: Sequence[str] = ()) -> Detector:

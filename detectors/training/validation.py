@@ -11,8 +11,9 @@ from detectors.building import bind
 from detectors.data import Dataset
 from detectors.data.batch import PADDING
 from detectors.data.loader import Batches
-from detectors.errors import require
+from detectors.errors import choose, require
 from detectors.evaluation import Detections, score
+from detectors.evaluation.evaluators import EVALUATORS
 from detectors.heads.base import Ratio
 from detectors.heads.postprocess import Selection
 from detectors.model import Detector
@@ -38,6 +39,9 @@ class Validator:
     precision: str = "auto"
     evaluator: str = "ultrafast"
     workers: int = 0
+
+    def __post_init__(self) -> None:
+        choose("evaluator", self.evaluator, EVALUATORS)  # now, not after an epoch of training
 
     @staticmethod
     def from_config(dataset: Dataset, config: Mapping[str, Any], workers: int) -> "Validator":

@@ -4,3 +4,4 @@ depth: 4
 group_norm: true
 level_scale: true
 quality_tower: box
+init_std: null # He's; the papers use 0.01

@@ -1,0 +1,46 @@
+"""The AP that torchvision's model reaches with Anchorlab's images, order, augmentation, schedule and scoring.
+
+    python benchmarks/torchvision_ap.py head=fcos data=coco data.root=PATH recipe=short
+
+It takes `train.py`'s overrides, and prints the twelve figures as JSON.
+"""
+
+import json
+import sys
+
+import torch
+
+from detectors.backbones.weights import read_weights
+from detectors.bench.peers import PEERS, Peer, resnet
+from detectors.cli.config import compose
+from detectors.cli.terminal import progress_bar
+from detectors.data.loader import Batches
+from detectors.errors import choose
+from detectors.training import devices
+from detectors.training.loop import fit
+from detectors.training.recipe import Recipe
+from detectors.training.run import read_splits
+from detectors.training.step import Step
+from detectors.training.validation import Validator
+
+
+def main(overrides: list[str]) -> None:
+    config = compose(overrides)
+    choose("head", config["choices"]["head"], dict.fromkeys(PEERS))
+    recipe, device = Recipe.from_config(config["recipe"]), devices.pick_device(config["device"])
+    train_set, val_set = read_splits(config["data"])
+    workers, depth = devices.pick_workers(config["workers"], device), config["backbone"]["depth"]
+
+    torch.manual_seed(config["seed"])
+    body = resnet(depth)
+    body.load_state_dict(read_weights(config["backbone"]["weights"], f"timm/resnet{depth}.tv_in1k"))
+    model = Peer(config, body, len(train_set.classes)).to(device)
+    batches = Batches(train_set, recipe.resize, recipe.batch_size, recipe.augment, config["seed"])
+    with progress_bar(recipe.total_steps(len(batches.in_order())), "step") as bar:
+        for progress in fit(Step(model, recipe), batches, recipe, workers=workers):
+            bar.update(progress.step - bar.n)
+    print(json.dumps(Validator.from_config(val_set, config, workers)(model).metrics, indent=2))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

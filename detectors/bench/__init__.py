@@ -1,0 +1,1 @@
+"""Speed beside torchvision, measured in one run."""

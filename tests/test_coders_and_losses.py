@@ -1,0 +1,130 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import boxes_on
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+from torchvision import ops
+from torchvision.models.detection._utils import BoxCoder, BoxLinearCoder
+
+from detectors import boxes as geometry
+from detectors.heads import (
+    DeltaCoder,
+    DistanceCoder,
+    FocalLoss,
+    HardNegatives,
+    IoULoss,
+    RandomSampler,
+    SigmoidLoss,
+    SmoothL1Loss,
+    SoftmaxLoss,
+)
+from detectors.heads.grid import Priors
+
+pairs = st.lists(st.tuples(boxes_on(), boxes_on()), min_size=1, max_size=8).map(
+    lambda rows: torch.tensor(rows).float().unbind(1)
+)
+
+
+def as_priors(boxes):
+    return Priors.of_boxes(boxes[None], torch.ones(1, len(boxes), dtype=torch.bool))
+
+
+@given(pairs)
+def test_overlaps_equal_torchvisions(pair):
+    a, b = pair
+    assert_close(geometry.iou(a[:, None], b), ops.box_iou(a, b))
+    assert_close(geometry.generalized_iou(a[:, None], b), ops.generalized_box_iou(a, b))
+
+
+def test_centerness_by_hand():
+    points = torch.tensor([[20.0, 10], [10, 10], [10, 4], [0, 10], [50, 30]])
+    values = geometry.centerness(points, torch.tensor([0.0, 0, 40, 20]))
+    assert values.tolist() == pytest.approx([1, math.sqrt(1 / 3), math.sqrt(1 / 3 * 1 / 4), 0, 0])
+
+
+@given(pairs)
+def test_deltas_equal_torchvisions(pair):
+    (boxes, anchors), ours, theirs = pair, DeltaCoder((10, 5)), BoxCoder((10, 10, 5, 5))
+    codes = ours.encode(boxes, anchors, None)
+    assert_close(codes, theirs.encode_single(boxes, anchors))
+    assert_close(ours.decode(codes, anchors, None), boxes, atol=1e-3, rtol=0)
+    assert_close(ours.decode(codes * 9, anchors, None), theirs.decode_single(codes * 9, anchors), atol=1e-2, rtol=1e-4)
+
+
+@pytest.mark.parametrize("exponential", [False, True])
+@given(box=boxes_on(), share=st.floats(0.1, 0.9))
+def test_distances_equal_torchvisions_and_decode_back(exponential, box, share):
+    box, stride, coder = torch.tensor(box).float(), torch.tensor(8.0), DistanceCoder(4, exponential, pixel_scale=0.5)
+    cell = geometry.from_centres(box[:2] + share * geometry.sizes(box), torch.tensor([8.0, 8]))
+    codes, in_strides = coder.encode(box, cell, stride), BoxLinearCoder().encode(cell, box)
+    assert_close(2 * codes.exp() if exponential else 2 + codes, in_strides)
+    assert_close(coder.decode(codes, cell, stride), box, atol=1e-3, rtol=0)
+    assert coder.decode(codes + 1e4, cell, stride).isfinite().all()
+
+
+@given(pairs)
+def test_box_losses_equal_torchvisions(pair):
+    (predicted, wanted), coder = pair, DeltaCoder()
+    priors = as_priors(wanted + torch.tensor([-3, -1, 2, 5]))
+    codes = coder.encode(predicted, priors.boxes, None)
+    giou = ops.generalized_box_iou_loss(predicted, wanted)
+    assert_close(IoULoss("giou", weight=2)(codes, wanted, priors, coder)[0], 2 * giou, atol=1e-4, rtol=0)
+    overlap = ops.box_iou(predicted, wanted).diag()
+    assert_close((-IoULoss("iou")(codes, wanted, priors, coder)[0]).exp(), overlap, atol=1e-4, rtol=0)
+    error = (codes[0] - BoxCoder((1, 1, 1, 1)).encode_single(wanted, priors.boxes[0])).abs()
+    assert_close(SmoothL1Loss()(codes, wanted[None], priors, coder)[0], error.sum(1))
+    smooth = torch.where(error < 1, error**2 / 2, error - 0.5)
+    assert_close(SmoothL1Loss(beta=1)(codes, wanted[None], priors, coder)[0], smooth.sum(1))
+
+
+@pytest.mark.parametrize("spread", [1, 100])
+def test_class_losses_and_their_gradients_equal_the_libraries(spread):
+    random = torch.Generator().manual_seed(0)
+    logits = (spread * torch.randn(2, 50, 4, generator=random)).requires_grad_()
+    labels = torch.randint(-1, 3, (2, 50), generator=random)
+    one_hot = F.one_hot(labels + 1, 5)[..., 1:].float()
+    for ours, theirs in [
+        (FocalLoss(), ops.sigmoid_focal_loss(logits, one_hot).sum(-1)),
+        (SigmoidLoss(), F.binary_cross_entropy_with_logits(logits, one_hot, reduction="none").sum(-1)),
+        (SoftmaxLoss(), F.cross_entropy(logits.transpose(1, 2), labels + 1, reduction="none")),
+    ]:
+        assert_close(ours(logits, labels), theirs)
+        assert_close(*(torch.autograd.grad(loss.sum(), logits) for loss in (ours(logits, labels), theirs)))
+
+
+def test_objects_start_at_one_in_a_hundred():
+    for loss, total in ((FocalLoss(), 0.2), (SoftmaxLoss(), 0.01)):
+        assert loss.probabilities(torch.tensor(loss.initial_logits(20))).sum().item() == pytest.approx(total)
+
+
+def test_hard_negatives_by_hand():
+    losses = torch.tensor([[9.0, 1, 5, 8, 2, 7, 3]]).repeat(3, 1)
+    positive = torch.tensor([[1, 0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 0], [1, 1, 1, 0, 0, 0, 0]]).bool()
+    negative = ~positive
+    negative[0, 3] = False  # ignored, however hard
+    chosen = HardNegatives(3)(positive, negative, losses, None)
+    assert chosen.int().tolist() == [[1, 0, 1, 0, 0, 1, 1], [1, 0, 0, 1, 0, 1, 0], [1] * 7]
+
+
+@given(st.integers(0, 60), st.integers(0, 40), st.integers(0, 2**31))
+def test_random_samples_fill_their_quotas_and_depend_on_the_key_alone(positives, negatives, key):
+    index, sampler = torch.arange(100).expand(2, -1), RandomSampler(32, 0.25)
+    positive, negative = index < positives, index >= 100 - negatives
+    chosen = sampler.draw(positive, negative, torch.tensor([5, key]))
+    taken = min(positives, 8)
+    assert (chosen & positive).sum(1).tolist() == [taken] * 2
+    assert (
+        (chosen & ~positive).sum(1).tolist() == (chosen & negative).sum(1).tolist() == [min(negatives, 32 - taken)] * 2
+    )
+    assert torch.equal(sampler.draw(positive[:1], negative[:1], torch.tensor([key]))[0], chosen[1])
+
+
+def test_random_samples_are_uniform():
+    negative = torch.ones(4000, 50, dtype=torch.bool)
+    chosen = RandomSampler(10).draw(~negative, negative, torch.arange(4000)).float()
+    assert (chosen.mean(0) - 0.2).abs().max() < 0.025  # four standard errors
+    assert (chosen[:, 1:] * chosen[:, :-1]).mean().item() == pytest.approx(10 / 50 * 9 / 49, abs=0.002)

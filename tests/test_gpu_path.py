@@ -1,0 +1,132 @@
+"""What makes the step fast on a GPU, checked on a CPU; and on a GPU where there is one."""
+
+import pytest
+import torch
+from helpers import HEADS, make_batch, make_model
+from torch._subclasses import FakeTensorMode
+from torch.testing import assert_close
+
+from detectors.cli.config import compose
+from detectors.data import read_coco
+from detectors.data.loader import Batches
+from detectors.heads.postprocess import Selection
+from detectors.training import devices
+from detectors.training.recipe import Recipe
+from detectors.training.step import Step, quotients
+
+SCENE = [[[10, 8, 50, 40], [60, 20, 90, 60], [0, 40, 30, 64]], [[5, 4, 31, 34]]]
+RECIPE = Recipe(epochs=1, batch_size=2, lr=0.01, image_size=96, short_side=64, clip=10)
+MAIN_HEADS = ["fcos", "ssd", "faster_rcnn"]
+
+
+def batch(**options):
+    return make_batch(SCENE, sizes=[(96, 64), (70, 50)], ignore=[[2], []], **options)
+
+
+def gradients(step, batch):
+    step.model.zero_grad()
+    values = step.backward(batch)
+    return values, {name: p.grad.clone() for name, p in step.model.named_parameters() if p.requires_grad}
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Has `torch.compile` trace forward and backward without generating code, which is slow; lists its graphs."""
+    seen, compile_ = [], torch.compile
+
+    def backend(graph, inputs):
+        seen.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", lambda function, **options: compile_(function, backend=backend, **options))
+    return seen
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_network_and_loss_each_trace_whole_and_equal_eager(head, graphs):
+    model = make_model(f"head={head}")
+    assert_close(gradients(Step(model, RECIPE, compiled=True), batch()), gradients(Step(model, RECIPE), batch()))
+    assert len(graphs) == 2
+
+
+def test_more_objects_do_not_recompile_the_network(graphs):
+    step = Step(make_model("head=ssd"), RECIPE, compiled=True)
+    for slots in (8, 32, 8):
+        step(batch(slots=slots), lr=0.01 / slots)
+    assert len(graphs) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("head", MAIN_HEADS)
+def test_generated_code_equals_eager(head):
+    torch.compiler.reset()
+    model = make_model(f"head={head}")
+    compiled, eager = (gradients(Step(model, RECIPE, compiled), batch()) for compiled in (True, False))
+    assert_close(compiled, eager, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_the_step_runs_on_tensors_that_have_no_values(head):
+    """Fake tensors fail at any `.item()` or data-dependent shape."""
+    model, real = make_model(f"head={head}"), batch()
+    with FakeTensorMode() as mode:
+        for module in model.modules():
+            for table in (module._parameters, module._buffers):
+                table.update({name: mode.from_tensor(x) for name, x in table.items() if x is not None})
+        fake = torch.utils._pytree.tree_map(mode.from_tensor, real)
+        values = Step(model, RECIPE)(fake, lr=0.01)
+        with pytest.raises(Exception, match="_local_scalar_dense"):
+            values["loss/total"].item()
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_bfloat16_leaves_geometry_and_losses_in_float32(head):
+    model, given = make_model(f"head={head}"), batch()
+    dense = getattr(model.head, "rpn", model.head)
+    exact = quotients(model.head.losses(model(given.images), given))
+    with devices.autocast(torch.device("cpu"), torch.bfloat16):
+        outputs = model(given.images)
+        predictions = getattr(outputs, "rpn", outputs)
+        priors = dense.priors(predictions, given)
+        match = dense.assigner(priors, given.targets, priors.boxes.expand(2, -1, -1))
+        values = quotients(model.head.losses(outputs, given))
+        found = model.head.detect(outputs, given, Selection(score_floor=0))
+    assert predictions.logits.dtype == torch.bfloat16
+    assert {x.dtype for x in (priors.boxes, match.boxes, found.boxes, found.scores, *values.values())} == {
+        torch.float32
+    }
+    assert not torch.equal(found.boxes, found.boxes.bfloat16().float())
+    assert_close(values["loss/total"], exact["loss/total"], rtol=0.1, atol=0)
+
+
+@pytest.mark.parametrize(("name", "recipe"), [("voc2007-small", "short"), ("coco-sample", "1x")])
+def test_an_epoch_of_real_data_meets_few_shapes(real_data, name, recipe):
+    recipe = Recipe.from_config(compose([f"recipe={recipe}"])["recipe"])
+    batches = Batches(read_coco("train", real_data / name, limit=800), recipe.resize, 4, recipe.augment)
+    shapes = {(b.images.shape, b.targets.boxes.shape) for b in batches.load(batches.shuffled(epoch=0))}
+    assert len({images for images, _ in shapes}) <= 3  # compiles of the network
+    assert len(shapes) <= 9  # and of the loss
+
+
+def test_auto_compiles_only_long_runs_on_cuda():
+    cuda, coco_step = torch.device("cuda"), 16 * 800 * 1344
+    assert devices.pick_compile("auto", cuda, 88_000, coco_step, canvases=3)
+    assert not devices.pick_compile("auto", cuda, 1300, 16 * 384 * 288, canvases=3)
+    assert not devices.pick_compile("auto", torch.device("cpu"), 88_000, coco_step, canvases=3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("head", HEADS)
+def test_on_cuda_the_loss_equals_the_cpus_and_one_stage_never_waits(head):
+    model, given = make_model(f"head={head}"), batch()
+    expected = Step(model, RECIPE).backward(given)["loss/total"]
+    model.zero_grad()
+    step, given = Step(model.cuda(), RECIPE), given.to("cuda")
+    assert_close(step(given, lr=0)["loss/total"].cpu(), expected, rtol=0.1, atol=0)
+    if not hasattr(model.head, "rpn"):
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            step(given, lr=0.01)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
