@@ -4,6 +4,8 @@ Coordinates are taken apart before they meet, so that comparing [B, G, 1, 4] wit
 anything larger than [B, G, N].
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -53,6 +55,15 @@ def generalized_iou(a: Tensor, b: Tensor) -> Tensor:
     shared = intersection(a, b)
     union = (area(a) + area(b) - shared).clamp(min=EPSILON)
     return shared / union - 1 + union / area(hull(a, b)).clamp(min=EPSILON)
+
+
+def complete_iou(a: Tensor, b: Tensor) -> Tensor:
+    """IoU, less penalties for the distance between the centres and for unlike aspect ratios (Zheng et al., 2020)."""
+    overlap = iou(a, b)
+    apart = ((centres(a) - centres(b)) ** 2).sum(-1) / (sizes(hull(a, b)) ** 2).sum(-1).clamp(min=EPSILON)
+    angle_a, angle_b = (torch.atan2(*coordinates(sizes(boxes).clamp(min=EPSILON))) for boxes in (a, b))
+    unlike = 4 / math.pi**2 * (angle_a - angle_b) ** 2
+    return overlap - apart - (unlike / (1 - overlap + unlike + EPSILON)).detach() * unlike
 
 
 def side_distances(points: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

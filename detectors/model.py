@@ -5,13 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from detectors.backbones import Backbone
+from detectors.backbones.base import IMAGENET_MEAN, IMAGENET_STD, Backbone
 from detectors.building import Spec, build
 from detectors.errors import require
 from detectors.heads import Head
+from detectors.heads.branches import Branched
 from detectors.necks import Neck
-
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Detector(nn.Module):
@@ -25,7 +24,7 @@ class Detector(nn.Module):
         self.backbone, self.neck, self.head = backbone, neck, head
         self.register_buffer("mean", 255 * torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
         self.register_buffer("std", 255 * torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Any:
         """uint8 images [B, 3, H, W], with sides that are multiples of 32."""
@@ -51,4 +50,7 @@ def build_detector(backbone: Spec, neck: Spec, head: Spec, num_classes: int, see
         neck_ = build(neck, "neck", in_channels=backbone_.channels, levels=levels)
         torch.manual_seed(seed + 2**31)  # or the head's first layer would repeat the backbone's random numbers
         head_ = build(head, "head", num_classes=num_classes, channels=neck_.channels, maps=neck_.maps)
+    backbone_.trim(neck_.last_stride)
+    if neck_.train_ranges:
+        head_ = Branched(head_, neck_.train_ranges, neck_.test_ranges)
     return Detector(backbone_, neck_, head_)

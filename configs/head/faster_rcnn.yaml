@@ -1,5 +1,6 @@
 # Faster R-CNN on a pyramid (Ren et al., 2015; Lin et al., 2017). The parts are those of its RPN.
 defaults:
+  - _two_stage
   - _self_
   - prior: rpn
   - predictor: shared_conv
@@ -10,20 +11,4 @@ defaults:
   - box_loss: l1
   - quality: none
 
-_target_: detectors.heads.TwoStageHead
 levels: [2, 3, 4, 5, 6]
-normalise_by: positives
-proposals: ${recipe.for_heads.proposals}
-proposal_nms_iou: 0.7
-roi:
-  _target_: detectors.heads.RoIStage
-  _partial_: true
-  iou: 0.5
-  samples: ${recipe.for_heads.regions}
-  positive_share: 0.25
-  delta_weights: [10, 5]
-  canonical_size: 224
-  pixel_scale: ${pixel_scale:1333}
-  bins: 7
-  width: 4 # times the neck's channels
-  normalise_by: ${..normalise_by}

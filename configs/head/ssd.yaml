@@ -12,4 +12,5 @@ defaults:
 
 _target_: detectors.heads.DenseHead
 levels: [3, 4, 5, 6, 7]
+densify: []
 normalise_by: positives

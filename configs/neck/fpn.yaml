@@ -1,2 +1,3 @@
 _target_: detectors.necks.FPN
 channels: 256 # a recipe sets its own
+top_down: true

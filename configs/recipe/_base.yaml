@@ -14,7 +14,11 @@ recipe:
   checkpoint_every: 1000 # steps
   validate_every: 1 # epochs
   augment:
-    flip: 0.5
+    flip: 0.5 # the chance of a mirror
+    scale_jitter: 1 # the least factor by which an image is scaled; 0.8 gives a short side of 640 to 800
+    zoom_out: 1 # SSD's recipe has 4,
+    crop: false # true
+    colour: false # and true
   for_heads:
     least_pixel_scale: 0.5 # settings in pixels shrink with the images, down to this share of their paper's values
     proposals: 1000 # an image, for two-stage heads,

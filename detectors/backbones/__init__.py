@@ -2,5 +2,6 @@
 
 from detectors.backbones.base import Backbone
 from detectors.backbones.resnet import ResNet
+from detectors.backbones.timm_model import TimmModel
 
-__all__ = ["Backbone", "ResNet"]
+__all__ = ["Backbone", "ResNet", "TimmModel"]

@@ -2,10 +2,15 @@
 
 from torch import Tensor, nn
 
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 
 class Backbone(nn.Module):
     channels: dict[int, int]  # of each map that `forward` returns, by stride
 
-    def forward(self, images: Tensor, last_stride: int = 32) -> dict[int, Tensor]:
-        """Normalised images [B, 3, H, W] -> {stride: [B, C, H / stride, W / stride]}, at least up to `last_stride`."""
+    def forward(self, images: Tensor) -> dict[int, Tensor]:
+        """Images [B, 3, H, W], normalised as for ImageNet -> {stride: [B, C, H / stride, W / stride]}."""
         raise NotImplementedError
+
+    def trim(self, last_stride: int) -> None:
+        """Drop, if possible, the layers that only coarser maps than this need."""

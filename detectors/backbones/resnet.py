@@ -101,13 +101,16 @@ class ResNet(Backbone):
                 )
             self._load(weights, depth)
 
-    def forward(self, images: Tensor, last_stride: int = 32) -> dict[int, Tensor]:
+    def forward(self, images: Tensor) -> dict[int, Tensor]:
         x = F.max_pool2d(self.stem(images), 3, 2, 1).relu_()  # the two commute, and this way ReLU has a quarter to do
         maps = {}
         for stride, stage in zip(self.channels, self.stages, strict=True):
-            if stride <= last_stride:
-                maps[stride] = x = stage(x)
+            maps[stride] = x = stage(x)
         return maps
+
+    def trim(self, last_stride: int) -> None:
+        self.channels = {stride: count for stride, count in self.channels.items() if stride <= last_stride}
+        del self.stages[len(self.channels) :]
 
     @torch.no_grad()
     def _load(self, weights: str, depth: int) -> None:

@@ -63,7 +63,7 @@ class Peer(Detector):
         else:
             model = detection.FCOS(backbone, num_classes, **size, **kept)
         super().__init__(Backbone(), Neck(), PeerHead(model, first_label=int(name == "faster_rcnn")))
-        self.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.to(memory_format=torch.contiguous_format)
 
     def forward(self, images: Tensor) -> None:
         """torchvision's models are one piece, so all the work happens in the head."""
@@ -81,8 +81,7 @@ class PeerHead(Head):
             self.batch, self.images, self.targets = batch, [], []
             for row, (width, height) in enumerate(batch.sizes.long().tolist()):
                 if width:
-                    boxes, labels, ignore = (x[row] for x in batch.targets[:3])
-                    real = (labels != PADDING) & ~ignore
+                    boxes, labels, real = (x[row] for x in (*batch.targets[:2], batch.targets.is_object))
                     self.images.append(batch.images[row, :, :height, :width].contiguous() / 255)
                     self.targets.append({"boxes": boxes[real], "labels": labels[real] + self.first_label})
         return self.images, self.targets

@@ -35,6 +35,7 @@ def _pixel_scale(paper_size: float, *, _root_: DictConfig) -> float:
 
 
 OmegaConf.register_new_resolver("pixel_scale", _pixel_scale, replace=True)
+OmegaConf.register_new_resolver("min", lambda a, b: min(a, b), replace=True)
 OmegaConf.register_new_resolver("if", lambda test, yes, no: yes if test else no, replace=True)
 
 

@@ -1,15 +1,26 @@
-"""Random changes to a training image. They belong to the recipe, so every head sees the same ones."""
+"""Random changes to a training image. They belong to the recipe, so every head sees the same ones.
 
+Zooming out and cropping only choose a window on the image. The pixels are then resampled once, to a size that fits
+where the unchanged image would, so that an image keeps its canvas.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL.Image import Image, Transpose
+from PIL import Image, ImageEnhance
+
+from detectors.errors import require
+
+CANVAS_COLOUR = (124, 116, 104)  # ImageNet's mean, which a model normalises to zero
+CROP_IOUS = (None, 0, 0.1, 0.3, 0.5, 0.7, 0.9)  # SSD's choices; None leaves the image whole
+CROP_TRIES = 50
 
 
 @dataclass(frozen=True)
 class Sample:
-    image: Image  # at its size on the canvas
+    image: Image.Image  # at its size on the canvas
     boxes: NDArray[np.float64]  # [G, 4] x1, y1, x2, y2
     labels: NDArray[np.int64]  # [G]
     ignore: NDArray[np.bool_]  # [G]
@@ -23,15 +34,98 @@ class Sample:
 
 @dataclass(frozen=True)
 class Augment:
-    flip: float = 0.5  # the chance of a left-right mirror
+    """
+    Args:
+        flip: the chance of a left-right mirror.
+        scale_jitter: the least factor by which an image is scaled; the most is 1.
+        zoom_out: half the time, the image is set in a blank up to this many times its size. SSD uses 4.
+        crop: SSD's crop, which must overlap some object by a randomly chosen IoU.
+        colour: SSD's changes of brightness, contrast, saturation and hue, each half the time.
+    """
 
-    def __call__(self, sample: Sample, random: np.random.Generator) -> Sample:
-        if random.random() < self.flip:
-            sample = mirror(sample)
-        return sample
+    flip: float = 0
+    scale_jitter: float = 1
+    zoom_out: float = 1
+    crop: bool = False
+    colour: bool = False
+
+    def __post_init__(self) -> None:
+        require(0 <= self.flip <= 1, f"recipe.augment.flip={self.flip} must be a chance from 0 to 1.")
+        require(
+            0 < self.scale_jitter <= 1, f"recipe.augment.scale_jitter={self.scale_jitter} must be above 0, up to 1."
+        )
+        require(self.zoom_out >= 1, f"recipe.augment.zoom_out={self.zoom_out} must be 1 or more.")
+
+    def __call__(
+        self,
+        read: Callable[[tuple[int, int]], Image.Image],
+        size: NDArray,
+        objects: tuple[NDArray, NDArray, NDArray],
+        random: np.random.Generator,
+    ) -> Sample:
+        """
+        Args:
+            read: gives the image at any (width, height).
+            size: [2] the width and height that it has when unchanged.
+            objects: boxes on an image of that size, labels and ignore flags.
+        """
+        boxes, labels, ignore = objects
+        flipped, window = random.random() < self.flip, np.array([0, 0, *size], float)
+        if self.zoom_out > 1 and random.random() < 0.5:
+            extent = size * random.uniform(1, self.zoom_out)
+            corner = (size - extent) * random.random(2)
+            window = np.concatenate([corner, corner + extent])
+        if self.crop:
+            window = _crop(window, boxes[~ignore], random)
+            ignore = ignore | ~_centred_in(window[None], boxes)[0]  # what is mostly cut off is not background either
+        extent = window[2:] - window[:2]
+        scale = (size / extent).min() * (random.uniform(self.scale_jitter, 1) if self.scale_jitter < 1 else 1)
+
+        scaled, shown = (np.maximum(np.round(x * scale), 1).astype(int) for x in (size, extent))
+        offset = np.round(window[:2] * scale).astype(int)
+        image = read((int(scaled[0]), int(scaled[1])))
+        if self.colour:
+            image = _recolour(image, random)
+        if offset.any() or (shown != scaled).any():
+            image, whole = Image.new("RGB", tuple(shown.tolist()), CANVAS_COLOUR), image
+            image.paste(whole, tuple((-offset).tolist()))
+        sample = Sample(image, boxes * np.tile(scaled / size, 2) - np.tile(offset, 2), labels, ignore)
+        return (_mirror(sample) if flipped else sample).clipped()
 
 
-def mirror(sample: Sample) -> Sample:
+def _crop(window: NDArray, boxes: NDArray, random: np.random.Generator) -> NDArray:
+    """The first of some random parts of the window that holds an object's centre and overlaps one enough."""
+    least_iou, whole = CROP_IOUS[random.integers(len(CROP_IOUS))], window[2:] - window[:2]
+    if least_iou is None or not len(boxes):
+        return window
+    shares = random.uniform(0.3, 1, (CROP_TRIES, 2))
+    corners = window[:2] + whole * (1 - shares) * random.random((CROP_TRIES, 2))
+    crops = np.hstack([corners, corners + whole * shares])
+    sides = np.minimum(crops[:, None, 2:], boxes[:, 2:]) - np.maximum(crops[:, None, :2], boxes[:, :2])
+    shared = sides.clip(0).prod(2)
+    iou = shared / ((whole * shares).prod(1)[:, None] + (boxes[:, 2:] - boxes[:, :2]).prod(1) - shared)
+    good = ((iou >= least_iou) & _centred_in(crops, boxes)).any(1) & (shares.max(1) <= 2 * shares.min(1))
+    return crops[good.argmax()] if good.any() else window
+
+
+def _centred_in(windows: NDArray, boxes: NDArray) -> NDArray[np.bool_]:
+    """[W, 4] and [G, 4] -> [W, G]"""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return ((windows[:, None, :2] <= centres) & (centres <= windows[:, None, 2:])).all(2)
+
+
+def _recolour(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    for change, swing in ((ImageEnhance.Brightness, 0.125), (ImageEnhance.Contrast, 0.5), (ImageEnhance.Color, 0.5)):
+        if random.random() < 0.5:
+            image = change(image).enhance(1 + random.uniform(-swing, swing))
+    if random.random() < 0.5:
+        hue, *rest = image.convert("HSV").split()
+        turn = int(random.integers(-13, 14))  # 18 degrees, of 256 steps
+        image = Image.merge("HSV", [hue.point(lambda value: (value + turn) % 256), *rest]).convert("RGB")
+    return image
+
+
+def _mirror(sample: Sample) -> Sample:
     boxes = sample.boxes.copy()
     boxes[:, [0, 2]] = sample.image.width - sample.boxes[:, [2, 0]]
-    return replace(sample, image=sample.image.transpose(Transpose.FLIP_LEFT_RIGHT), boxes=boxes)
+    return replace(sample, image=sample.image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), boxes=boxes)

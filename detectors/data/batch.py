@@ -14,6 +14,11 @@ class Targets(NamedTuple):
     ignore: Tensor  # [B, G] regions that are neither objects nor background
     keys: Tensor  # [B] seeds for random sampling, fixed by the run's seed, the epoch and the image
 
+    @property
+    def is_object(self) -> Tensor:
+        """[B, G] neither padding nor an ignore region."""
+        return (self.labels != PADDING) & ~self.ignore
+
 
 class Batch(NamedTuple):
     images: Tensor  # [B, 3, H, W] uint8, channels last; each image lies at the canvas's top left

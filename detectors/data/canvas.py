@@ -25,6 +25,7 @@ class Resize:
     def canvases(self) -> NDArray[np.int64]:
         """[3, 2] a wide, a tall and a squarer one, smallest first. Every resized image fits one of them."""
         long, short = self.image_size, self.short_side
+        shapes: list[tuple[float, float]]
         if short <= 3 / 4 * long:
             shapes = [(4 / 3 * short, short), (long, short), (short, long)]
         else:

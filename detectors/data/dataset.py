@@ -43,6 +43,12 @@ class Dataset:
         """[M] the index of the image that owns each object."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
+    def clipped_corners(self, image: int | None = None) -> NDArray[np.float64]:
+        """x1, y1, x2, y2 within the image, for one image's objects or for all."""
+        boxes = self.boxes if image is None else self.boxes[self.objects_of(image)]
+        limits = self.sizes[self.image_of_objects() if image is None else image]
+        return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).clip(0, np.tile(limits, 2))
+
     def with_classes(self, names: Sequence[str]) -> Self:
         """Relabel by name: `names` come first, then this set's other classes, so that no object is lost."""
         classes = tuple(dict.fromkeys((*names, *self.classes)))

@@ -2,7 +2,8 @@
 and the image, so they are the same for every head, for any number of workers, and after a resume."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,11 @@ import torch
 from torch.utils.data import DataLoader
 from torch.utils.data import Dataset as TorchDataset
 
-from detectors.data.augment import Augment, Sample
+from detectors.data.augment import CANVAS_COLOUR, Augment, Sample
 from detectors.data.batch import PADDING, Batch, Targets, object_slots
 from detectors.data.canvas import Resize
 from detectors.data.dataset import Dataset
 from detectors.errors import UserError
-
-CANVAS_COLOUR = (124, 116, 104)  # ImageNet's mean, which a model normalises to zero
 
 
 class Plan(NamedTuple):
@@ -32,7 +31,7 @@ class Batches(TorchDataset):
     dataset: Dataset
     resize: Resize
     batch_size: int
-    augment: Augment | None = None
+    augment: Augment = field(default_factory=Augment)
     seed: int = 0
 
     def in_order(self) -> list[Plan]:
@@ -90,8 +89,6 @@ class Batches(TorchDataset):
         if dataset.read_image is None:
             raise UserError("These annotations come without images: give data= and data.root=.")
         size = self.resize(dataset.sizes[image])
-        corner, extent = np.hsplit(dataset.boxes[objects], 2)
-        boxes = np.hstack([corner, corner + extent]) * np.tile(size / dataset.sizes[image], 2)
-        picture = dataset.read_image(image, (int(size[0]), int(size[1])))
-        sample = Sample(picture, boxes, dataset.labels[objects], dataset.ignore[objects]).clipped()
-        return self.augment(sample, random).clipped() if self.augment else sample
+        boxes = dataset.clipped_corners(image) * np.tile(size / dataset.sizes[image], 2)
+        labelled = boxes, dataset.labels[objects], dataset.ignore[objects]
+        return self.augment(partial(dataset.read_image, image), size, labelled, random)

@@ -54,7 +54,7 @@ def generate_shapes(
     scenes, labels = [], []
     for image in range(count):
         random = np.random.default_rng([*key, image, 0])
-        scenes.append(_place(random, random.integers(objects[0], objects[1] + 1), size, max_aspect, max_overlap))
+        scenes.append(_place(random, int(random.integers(objects[0], objects[1] + 1)), size, max_aspect, max_overlap))
         labels += random.integers(len(OUTLINES), size=len(scenes[-1])).tolist()
     boxes = np.concatenate([np.empty((0, 4)), *scenes]) * side
     starts = np.cumsum([0, *map(len, scenes)])
@@ -77,7 +77,7 @@ def _place(
     random: np.random.Generator, count: int, size: tuple[float, float], max_aspect: float, max_overlap: float
 ) -> NDArray:
     """[G, 4] x, y, width, height in the unit square, largest first so that small objects are painted on top."""
-    sides = np.sort(np.exp(random.uniform(*np.log(size), count)))[::-1]
+    sides = np.sort(np.exp(random.uniform(np.log(size[0]), np.log(size[1]), count)))[::-1]
     stretch = max_aspect ** random.uniform(-0.5, 0.5, count)
     boxes = np.empty((0, 4))
     for extent in np.minimum(np.stack([sides * stretch, sides / stretch], axis=1), 1):

@@ -63,5 +63,19 @@ class SoftmaxLoss(ClassLoss):
         return logits.logsumexp(-1) - logits.gather(-1, labels[..., None] + 1)[..., 0]
 
 
+@dataclass(frozen=True)
+class ObjectSoftmaxLoss(ClassLoss):
+    """YOLOv2's: cross-entropy over the classes alone. It cannot say "background"; objectness does."""
+
+    def initial_logits(self, num_classes: int) -> list[float]:
+        return [0.0] * num_classes
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.softmax(-1)
+
+    def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return -(logits.log_softmax(-1) * one_hot(labels, logits)).sum(-1)
+
+
 def one_hot(labels: Tensor, logits: Tensor) -> Tensor:
     return labels[..., None] == torch.arange(logits.shape[-1], device=labels.device)

@@ -19,6 +19,11 @@ class Coder:
 
     needs_anchors: ClassVar[bool] = False
 
+    @property
+    def reach(self) -> float:
+        """How many strides from its prior's centre a box's centre can be put, across or down."""
+        return math.inf
+
     def encode(self, boxes: Tensor, priors: Tensor, strides: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -65,3 +70,37 @@ class DistanceCoder(Coder):
         distances = start * codes.clamp(max=MAX_LOG_SIZE).exp() if self.exponential else (start + codes).relu()
         distances, point = distances * strides[..., None], centres(priors)
         return torch.cat([point - distances[..., :2], point + distances[..., 2:]], dim=-1)
+
+
+@dataclass(frozen=True)
+class CellCoder(Coder):
+    """YOLO's sigmoid forms. The centre is the prior's, moved by (sigmoid(code) - 1/2)(`span` strides + `margin`).
+
+    Args:
+        span: 1 keeps the centre in its cell; v5's 2 lets neighbours reach it.
+        margin: v4's 1.6 px, which is its 1.2, 1.1 and 1.05 strides at strides 8, 16 and 32.
+        bounded: v5's size, anchor * (2 sigmoid(code))**2, in place of anchor * exp(code).
+    """
+
+    span: float = 1
+    margin: float = 0
+    bounded: bool = False
+    needs_anchors = True
+
+    @property
+    def reach(self) -> float:
+        return self.span / 2
+
+    def encode(self, boxes: Tensor, priors: Tensor, strides: Tensor) -> Tensor:
+        shift = (centres(boxes) - centres(priors)) / (self.span * strides[..., None] + self.margin)
+        ratio = sizes(boxes).clamp(min=MIN_SIZE) / sizes(priors)
+        growth = (ratio.sqrt() / 2).logit(eps=1e-6) if self.bounded else ratio.log()
+        return torch.cat([(shift + 0.5).logit(eps=1e-6), growth], dim=-1)
+
+    def decode(self, codes: Tensor, priors: Tensor, strides: Tensor) -> Tensor:
+        shift, growth = (
+            (codes[..., :2].sigmoid() - 0.5) * (self.span * strides[..., None] + self.margin),
+            codes[..., 2:],
+        )
+        ratio = (2 * growth.sigmoid()) ** 2 if self.bounded else growth.clamp(max=MAX_LOG_SIZE).exp()
+        return from_centres(centres(priors) + shift, sizes(priors) * ratio)

@@ -1,21 +1,22 @@
-"""The dense head: a prediction at every prior. FCOS, SSD and the RPN are presets of its parts."""
+"""The dense head: a prediction at every prior. FCOS, SSD, RetinaNet, YOLO and the RPN are presets of its parts."""
 
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from detectors.boxes import take
-from detectors.data.batch import PADDING, Batch
-from detectors.errors import choose, require
+from detectors.data.batch import Batch
+from detectors.errors import choose
 from detectors.heads.assigners.base import Assigner
 from detectors.heads.base import Head, Ratio
 from detectors.heads.box_losses import BoxLoss
 from detectors.heads.class_losses import ClassLoss
 from detectors.heads.coders import Coder
+from detectors.heads.compatibility import check_parts
 from detectors.heads.grid import PriorGrid, Priors
 from detectors.heads.postprocess import Detected, Selection, select
-from detectors.heads.predictors import Predictions, Starts
+from detectors.heads.predictors import Predictions, Predictor, Starts
 from detectors.heads.priors import Prior
 from detectors.heads.quality import Quality
 from detectors.heads.samplers import Sampler
@@ -28,6 +29,7 @@ class DenseHead(Head):
     """
     Args:
         predictor: a predictor's class, with any settings of its own already bound.
+        densify: how many times each way the smallest anchors, the next smallest and so on are repeated in a cell.
         normalise_by: what the losses are divided by: `positives`, so that one learning rate means the same to every
             head, or `samples` as in the Faster R-CNN paper.
     """
@@ -38,31 +40,27 @@ class DenseHead(Head):
         channels: int,
         maps: Sequence[FeatureMap],
         prior: Prior,
-        predictor: Callable[[int, Sequence[int], Starts], nn.Module],
+        predictor: Callable[[int, Sequence[int], Starts], Predictor],
         assigner: Assigner,
         coder: Coder,
         sampler: Sampler,
         class_loss: ClassLoss,
         box_loss: BoxLoss,
         quality: Quality | None = None,
+        densify: Sequence[int] = (),
         normalise_by: str = "positives",
     ) -> None:
         super().__init__()
-        for group, part in (("assigner", assigner), ("coder", coder)):
-            require(
-                prior.is_anchor or not part.needs_anchors,
-                f"{type(part).__name__} needs anchors, but the priors are points, which have no width or height. "
-                f"Choose another head/{group}, or anchors with head/prior.",
-            )
+        check_parts(prior, assigner, coder, sampler, class_loss, box_loss, quality, densify)
         self.assigner, self.coder, self.sampler = assigner, coder, sampler
         self.class_loss, self.box_loss, self.quality = class_loss, box_loss, quality
         self.per_sample = choose("head.normalise_by", normalise_by, NORMALISERS)
-        self.grid = PriorGrid(prior, maps)
+        self.grid = PriorGrid(prior, maps, densify)
         starts = Starts(class_loss.initial_logits(num_classes), [0.0] * 4, [quality.initial_logit] if quality else [])
         self.predictor = predictor(channels, self.grid.per_cell, starts)
 
     def forward(self, features: list[Tensor]) -> Predictions:
-        return self.predictor(features)
+        return self.predictor([features[index] for index in self.grid.used])
 
     def priors(self, outputs: Predictions, batch: Batch) -> Priors:
         return self.grid(batch.images.shape[2:], batch.sizes)
@@ -85,15 +83,18 @@ class DenseHead(Head):
         if self.quality:
             quality_losses = self.quality(outputs.quality[..., 0].float(), match, priors, predicted)
             terms["loss/quality"] = Ratio(quality_losses.sum(), normaliser)
-        objects = ((targets.labels != PADDING) & ~targets.ignore).sum()
-        return terms | {"assignment/positives_per_object": Ratio(match.positive.sum(), objects)}
+        return terms | {"assignment/positives_per_object": Ratio(match.positive.sum(), targets.is_object.sum())}
+
+    def usable(self, outputs: Predictions, priors: Priors) -> Tensor:
+        """[B, N] the priors that may give a detection."""
+        return priors.valid
 
     def scores(self, outputs: Predictions, priors: Priors) -> Tensor:
-        """[B, N, C], zero in the padding."""
+        """[B, N, C], zero for priors that are not usable."""
         scores = self.class_loss.probabilities(outputs.logits.float())
         if self.quality:
             scores = self.quality.scores(scores, outputs.quality[..., 0].float())
-        return torch.where(priors.valid[..., None], scores, 0.0)
+        return torch.where(self.usable(outputs, priors)[..., None], scores, 0.0)
 
     def boxes(self, outputs: Predictions, priors: Priors, index: Tensor) -> Tensor:
         """The boxes [B, K, 4] that the priors at `index` [B, K] predict."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from detectors.boxes import from_centres
-from detectors.heads.priors import Prior
+from detectors.heads.priors import Prior, densified
 from detectors.necks import FeatureMap
 
 
@@ -23,13 +23,15 @@ class Priors(NamedTuple):
         Tensor  # [N, 2] the strides (from, to) that the prior's map stands for; from 0 on the first, to inf on the last
     )
     counts: tuple[int, ...]  # priors on each map
+    per_cell: tuple[int, ...]  # and in each of its cells
+    image_areas: Tensor  # [B, 1]
 
     @staticmethod
     def of_boxes(boxes: Tensor, valid: Tensor) -> "Priors":
         """Any boxes [B, N, 4], such as proposals, as the priors of one map."""
         ones = torch.ones_like(boxes[0, :, 0])
         bands = torch.stack([ones - 1, ones * math.inf], dim=1)
-        return Priors(boxes, (boxes[..., :2] + boxes[..., 2:]) / 2, valid, ones, bands, (len(ones),))
+        return Priors(boxes, (boxes[..., :2] + boxes[..., 2:]) / 2, valid, ones, bands, (len(ones),), (1,), ones[:1])
 
 
 class PriorGrid(nn.Module):
@@ -37,14 +39,17 @@ class PriorGrid(nn.Module):
 
     shapes: Tensor
 
-    def __init__(self, prior: Prior, maps: Sequence[FeatureMap]) -> None:
+    def __init__(self, prior: Prior, maps: Sequence[FeatureMap], densify: Sequence[int] = ()) -> None:
         super().__init__()
         levels = sorted({level for feature_map in maps for level in feature_map.levels})
-        by_level = dict(zip(levels, prior.shapes(levels), strict=True))
+        by_level = dict(zip(levels, densified(prior.shapes(levels), densify), strict=True))
+        self.used = [index for index, m in enumerate(maps) if any(by_level[level] for level in m.levels)]
+        self.maps = maps = [maps[index] for index in self.used]  # fitted anchors may leave some without a prior
+        levels = sorted({level for feature_map in maps for level in feature_map.levels})
         cells = [[shape for level in feature_map.levels for shape in by_level[level]] for feature_map in maps]
         if not prior.is_anchor:  # the points of several levels on one map would coincide
             cells = [cell[:1] for cell in cells]
-        self.maps, self.relative, self.per_cell = list(maps), prior.relative, [len(cell) for cell in cells]
+        self.relative, self.per_cell = prior.relative, tuple(len(cell) for cell in cells)
         self.bands = [
             (
                 max((2.0**level for level in levels if level < min(feature_map.levels)), default=0.0),
@@ -67,9 +72,7 @@ class PriorGrid(nn.Module):
             columns.append(torch.cat([centres, shapes[:, :2].repeat(len(cells), 1), *constants], dim=1))
         table = torch.cat(columns)
         centres, sizes = table[None, :, 0:2], table[None, :, 2:4]
-        if self.relative:
-            sizes = sizes * (image_sizes[:, 0] * image_sizes[:, 1]).clamp(min=1).sqrt()[:, None, None]
+        areas = (image_sizes[:, :1] * image_sizes[:, 1:]).clamp(min=1)
+        boxes = from_centres(centres, sizes * areas.sqrt()[..., None] if self.relative else sizes)
         valid = (centres[..., 0] < image_sizes[:, :1]) & (centres[..., 1] < image_sizes[:, 1:])
-        return Priors(
-            from_centres(centres, sizes), centres, valid, table[:, 4], table[:, 5:7], tuple(map(len, columns))
-        )
+        return Priors(boxes, centres, valid, table[:, 4], table[:, 5:7], tuple(map(len, columns)), self.per_cell, areas)

@@ -1,15 +1,16 @@
-"""Which layers predict? Each predictor is built from the neck's width, the priors in a cell of each map, and the
-values that a prior's outputs start at."""
+"""Which layers predict?"""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from detectors.errors import choose
 from detectors.layers import group_norm, start_small
+
+Maps = list[Tensor]
 
 
 class Predictions(NamedTuple):
@@ -18,6 +19,7 @@ class Predictions(NamedTuple):
     logits: Tensor  # [B, N, C], with one more under softmax
     codes: Tensor  # [B, N, 4]
     quality: Tensor  # [B, N, 1], or [B, N, 0] for a head without
+    guides: Any = None  # Guided Anchoring's [B, N, 3]
 
 
 class Starts(NamedTuple):
@@ -26,6 +28,25 @@ class Starts(NamedTuple):
     logits: list[float]
     codes: list[float]
     quality: list[float]
+
+
+class Predictor(nn.Module):
+    """Built from the neck's `channels`, the priors `per_cell` of each map, and their outputs' `starts`.
+
+    It works in two halves, so that Guided Anchoring can adapt the features between them.
+    """
+
+    branches = 1
+
+    def hidden(self, features: Maps) -> list[Maps]:
+        """The maps that each branch's output layer reads, the class branch first."""
+        return [features]
+
+    def predict(self, hidden: list[Maps]) -> Predictions:
+        raise NotImplementedError
+
+    def forward(self, features: Maps) -> Predictions:
+        return self.predict(self.hidden(features))
 
 
 class Output(nn.Conv2d):
@@ -37,12 +58,12 @@ class Output(nn.Conv2d):
         self.bias = nn.Parameter(torch.tensor(starts, dtype=torch.float32).repeat(per_cell))
         self.columns = len(starts)
 
-    def rows(self, x: Tensor, per_cell: int) -> Tensor:
+    def rows(self, x: Tensor, per_cell: int = 1) -> Tensor:
         """A map with fewer priors than the layer was built for uses the first ones."""
         return self(x)[:, : per_cell * self.columns].permute(0, 2, 3, 1).reshape(len(x), -1, self.columns)
 
 
-class Towers(nn.Module):
+class Towers(Predictor):
     """RetinaNet's and FCOS's: a class tower and a box tower, each shared by all maps.
 
     Args:
@@ -50,6 +71,8 @@ class Towers(nn.Module):
         quality_tower: which of the two predicts the quality, `box` or `class`.
         init_std: of the towers' first weights; see `tower`.
     """
+
+    branches = 2
 
     def __init__(
         self,
@@ -70,48 +93,53 @@ class Towers(nn.Module):
         self.box_output = Output(channels, max(per_cell), starts.codes + (starts.quality if on_box else []))
         self.scales = nn.Parameter(torch.ones(len(per_cell))) if level_scale else None
 
-    def forward(self, features: list[Tensor]) -> Predictions:
-        return self.predict([self.class_tower(x) for x in features], [self.box_tower(x) for x in features])
+    def hidden(self, features: Maps) -> list[Maps]:
+        return [[self.class_tower(x) for x in features], [self.box_tower(x) for x in features]]
 
-    def predict(self, class_features: list[Tensor], box_features: list[Tensor]) -> Predictions:
-        class_rows = torch.cat([*map(self.class_output.rows, class_features, self.per_cell)], dim=1)
-        box_rows = [*map(self.box_output.rows, box_features, self.per_cell)]
+    def predict(self, hidden: list[Maps]) -> Predictions:
+        class_rows = torch.cat([*map(self.class_output.rows, hidden[0], self.per_cell)], dim=1)
+        box_rows = [*map(self.box_output.rows, hidden[1], self.per_cell)]
         codes = [x[..., :4] if self.scales is None else x[..., :4] * self.scales[i] for i, x in enumerate(box_rows)]
         quality = torch.cat([class_rows[..., self.classes :], torch.cat([x[..., 4:] for x in box_rows], dim=1)], dim=2)
         return Predictions(class_rows[..., : self.classes], torch.cat(codes, dim=1), quality)
 
 
-class SharedConv(nn.Module):
+class SharedConv(Predictor):
     """The RPN's: one 3x3 convolution with ReLU and one 1x1 output, shared by all maps."""
 
     def __init__(self, channels: int, per_cell: Sequence[int], starts: Starts) -> None:
         super().__init__()
-        self.per_cell, self.widths = list(per_cell), [len(part) for part in starts]
-        self.hidden = tower(channels, depth=1, normalise=False)
+        self.per_cell, self.starts = list(per_cell), starts
+        self.conv = tower(channels, depth=1, normalise=False)
         self.output = Output(channels, max(per_cell), [value for part in starts for value in part], kernel=1)
 
-    def forward(self, features: list[Tensor]) -> Predictions:
-        rows = [self.output.rows(self.hidden(x), count) for x, count in zip(features, self.per_cell, strict=True)]
-        return Predictions(*torch.cat(rows, dim=1).split(self.widths, dim=2))
+    def hidden(self, features: Maps) -> list[Maps]:
+        return [[self.conv(x) for x in features]]
+
+    def predict(self, hidden: list[Maps]) -> Predictions:
+        return _take_apart([*map(self.output.rows, hidden[0], self.per_cell)], self.starts)
 
 
-class PerLevelConv(nn.Module):
-    """SSD's: each map has one 3x3 output convolution of its own."""
+class PerLevelConv(Predictor):
+    """SSD's and YOLO's: each map has one 3x3 output convolution of its own."""
 
     def __init__(self, channels: int, per_cell: Sequence[int], starts: Starts) -> None:
         super().__init__()
-        self.per_cell, self.widths = list(per_cell), [len(part) for part in starts]
+        self.per_cell, self.starts = list(per_cell), starts
         values = [value for part in starts for value in part]
-        self.outputs = nn.ModuleList(Output(channels, count, values) for count in per_cell)
+        self.outputs: Any = nn.ModuleList(Output(channels, count, values) for count in per_cell)
 
-    def forward(self, features: list[Tensor]) -> Predictions:
-        rows = [*map(Output.rows, self.outputs, features, self.per_cell)]
-        return Predictions(*torch.cat(rows, dim=1).split(self.widths, dim=2))
+    def predict(self, hidden: list[Maps]) -> Predictions:
+        return _take_apart([*map(Output.rows, self.outputs, hidden[0], self.per_cell)], self.starts)
+
+
+def _take_apart(rows: list[Tensor], starts: Starts) -> Predictions:
+    return Predictions(*torch.cat(rows, dim=1).split([len(part) for part in starts], dim=2))
 
 
 def tower(channels: int, depth: int, normalise: bool, init_std: float | None = None) -> nn.Sequential:
     """By default the weights start at He's scale, which keeps the signal's size at any width. The papers' 0.01 shrinks
-    it threefold a layer at 256 channels and more when narrower, which a short schedule never recovers from."""
+    it threefold a layer at 256 channels, and more when narrower, which makes a slow start."""
     std = math.sqrt(2 / (9 * channels)) if init_std is None else init_std
     layers: list[nn.Module] = []
     for _ in range(depth):

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from detectors.boxes import centerness
+from detectors.boxes import centerness, complete_iou, iou
+from detectors.errors import choose
 from detectors.heads.assigners.base import Match
+from detectors.heads.class_losses import RARE
 from detectors.heads.grid import Priors
 
 
@@ -40,3 +43,23 @@ class Centerness(Quality):
 
     def scores(self, probabilities: Tensor, logits: Tensor) -> Tensor:
         return super().scores(probabilities, logits).sqrt()
+
+
+OBJECTNESS_TARGETS = {"one": lambda a, b: torch.ones_like(a[..., 0]), "iou": iou, "ciou": complete_iou}
+
+
+@dataclass(frozen=True)
+class Objectness(Quality):
+    """YOLO's: background learns 0, and positives `one`, or their predicted box's `iou` or `ciou` with the object."""
+
+    target: str = "one"
+    positive_weight: float = 1
+    initial_logit = RARE
+
+    def __post_init__(self) -> None:
+        choose("head.quality.target", self.target, OBJECTNESS_TARGETS)
+
+    def __call__(self, logits: Tensor, match: Match, priors: Priors, predicted: Tensor) -> Tensor:
+        target = OBJECTNESS_TARGETS[self.target](predicted, match.boxes).relu() * match.positive
+        weights = self.positive_weight * match.positive + match.negative
+        return F.binary_cross_entropy_with_logits(logits, target, reduction="none") * weights

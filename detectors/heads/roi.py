@@ -85,7 +85,7 @@ class RoIStage(nn.Module):
     def losses(self, table: Tensor, proposals: Detected, batch: Batch) -> dict[str, Ratio]:
         targets = batch.targets
         boxes = torch.cat([proposals.boxes, targets.boxes], dim=1)  # the objects too, so that there are positives
-        valid = torch.cat([proposals.labels != PADDING, (targets.labels != PADDING) & ~targets.ignore], dim=1)
+        valid = torch.cat([proposals.labels != PADDING, targets.is_object], dim=1)
         match = self.assigner(Priors.of_boxes(boxes, valid), targets, boxes)
         sampled = self.sampler.draw(match.positive, match.negative, targets.keys)
         index = sampled.float().topk(min(self.sampler.samples, sampled.shape[1])).indices

@@ -25,6 +25,14 @@ class AllPriors(Sampler):
 
 
 @dataclass(frozen=True)
+class Positives(Sampler):
+    """YOLO's: classes are learned on objects only, and objectness learns the background."""
+
+    def __call__(self, positive: Tensor, negative: Tensor, losses: Tensor, keys: Tensor) -> Tensor:
+        return positive
+
+
+@dataclass(frozen=True)
 class HardNegatives(Sampler):
     """SSD's mining: in each image, the `ratio` negatives per positive with the highest loss.
 

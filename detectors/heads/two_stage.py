@@ -60,7 +60,7 @@ class TwoStageHead(Head):
             map_indices.append(torch.full_like(index, position))
             first += scores.shape[1]
         index = torch.cat(indices, dim=1)
-        labels = torch.where(take(priors.valid, index), torch.cat(map_indices, dim=1), PADDING)
+        labels = torch.where(take(self.rpn.usable(outputs, priors), index), torch.cat(map_indices, dim=1), PADDING)
         candidates = Detected(self.rpn.boxes(outputs, priors, index), torch.cat(tops, dim=1), labels)
         return suppress(candidates, batch.sizes, self.proposal_nms_iou, self.proposals)
 

@@ -2,5 +2,7 @@
 
 from detectors.necks.base import FeatureMap, Neck
 from detectors.necks.fpn import FPN
+from detectors.necks.image_pyramid import ImagePyramid
+from detectors.necks.single import Passthrough, Single, Trident
 
-__all__ = ["FPN", "FeatureMap", "Neck"]
+__all__ = ["FPN", "FeatureMap", "ImagePyramid", "Neck", "Passthrough", "Single", "Trident"]

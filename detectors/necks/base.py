@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from detectors.backbones import Backbone
+from detectors.errors import require
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,26 @@ def pyramid(levels: Sequence[int]) -> list[FeatureMap]:
     return [FeatureMap(2**level, (level,)) for level in levels]
 
 
+def channels_at(in_channels: dict[int, int], stride: int) -> int:
+    require(
+        stride in in_channels,
+        f"The neck needs a map of stride {stride}, and the backbone has {list(in_channels)}. Choose another of either.",
+    )
+    return in_channels[stride]
+
+
 class Neck(nn.Module):
     """Built from the backbone's `in_channels` by stride, the `levels` that the head names, and a width."""
 
     channels: int
     maps: list[FeatureMap]
+    last_stride = 32  # of the backbone's maps that it reads
+    # A neck with branches stacks them along the batch, and gives each one's range of object sizes.
+    train_ranges: Sequence[tuple[float, float]] = ()
+    test_ranges: Sequence[tuple[float, float]] = ()
 
     def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
-        """One [B, channels, h, w] tensor for each of `maps`. The neck decides how often and how far `backbone` runs."""
+        """One [B, channels, h, w] tensor for each of `maps`. The neck decides how often `backbone` runs."""
         raise NotImplementedError
 
     def initialise(self) -> None:

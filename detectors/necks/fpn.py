@@ -6,22 +6,30 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detectors.backbones import Backbone
-from detectors.necks.base import Neck, pyramid
+from detectors.necks.base import Neck, channels_at, pyramid
 
 TOP = 5  # the backbone's coarsest level
 
 
 class FPN(Neck):
-    """P2 to P5 fuse the backbone's maps from the top down. P6 and above are stride-2 convolutions on P5."""
+    """P2 to P5 fuse the backbone's maps from the top down. P6 and above are stride-2 convolutions on P5.
 
-    def __init__(self, in_channels: dict[int, int], levels: Sequence[int], channels: int = 256) -> None:
+    Without `top_down` it is SSD's pyramid: each level sees only the backbone's map of its own stride.
+    """
+
+    def __init__(
+        self, in_channels: dict[int, int], levels: Sequence[int], channels: int = 256, top_down: bool = True
+    ) -> None:
         super().__init__()
         self.channels, self.maps, self.levels = channels, pyramid(levels), list(levels)
-        self.fused_levels = list(range(TOP, min(*levels, TOP) - 1, -1))
+        outputs = {min(level, TOP) for level in levels}
+        self.top_down = top_down
+        self.read_levels = [level for level in range(TOP, min(outputs) - 1, -1) if top_down or level in outputs]
+        self.last_stride = 2 ** self.read_levels[0]
         self.lateral, self.output, self.extra = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
-        for level in self.fused_levels:
-            self.lateral[f"p{level}"] = nn.Conv2d(in_channels[2**level], channels, 1)
-            if level in levels or level == TOP < max(levels):
+        for level in self.read_levels:
+            self.lateral[f"p{level}"] = nn.Conv2d(channels_at(in_channels, 2**level), channels, 1)
+            if level in outputs:
                 self.output[f"p{level}"] = nn.Conv2d(channels, channels, 3, padding=1)
         for level in range(TOP + 1, max(levels) + 1):
             self.extra[f"p{level}"] = nn.Conv2d(channels, channels, 3, stride=2, padding=1)
@@ -31,9 +39,9 @@ class FPN(Neck):
         features = backbone(images)
         maps: dict[int, Tensor] = {}
         above = None
-        for level in self.fused_levels:
+        for level in self.read_levels:
             fused = self.lateral[f"p{level}"](features[2**level])
-            if above is not None:
+            if self.top_down and above is not None:
                 fused = fused + F.interpolate(above, scale_factor=2)
             if f"p{level}" in self.output:
                 maps[level] = self.output[f"p{level}"](fused)

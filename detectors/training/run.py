@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from detectors.building import build
+from detectors.building import bind, build
 from detectors.data import Dataset
+from detectors.data.clustering import fit_anchors, object_shapes
 from detectors.data.loader import Batches
 from detectors.errors import require
 from detectors.evaluation import write_results
@@ -19,7 +20,7 @@ from detectors.training.checkpoints import LAST, Checkpoint
 from detectors.training.loop import fit
 from detectors.training.monitor import Monitor
 from detectors.training.recipe import Recipe
-from detectors.training.run_folder import RunFolder, code_hash
+from detectors.training.run_folder import RunFolder, code_hash, flatten
 from detectors.training.step import Step
 from detectors.training.validation import Validator
 
@@ -37,6 +38,7 @@ def train(config: dict[str, Any], monitors: Sequence[Monitor] = ()) -> dict[str,
     device, folder = devices.pick_device(config["device"]), RunFolder(Path(config["output_dir"]))
     train_set, val_set = read_splits(config["data"])
     fingerprint = f"{train_set.fingerprint()}-{val_set.fingerprint()}"
+    config = with_fitted_anchors(config, train_set, folder)
     folder.check(config, fingerprint)
     if folder.finished:
         other_code = "" if folder.read("run.json")["code"] == code_hash() else " It was made by other code than this."
@@ -101,13 +103,24 @@ def read_splits(data: Mapping[str, Any]) -> tuple[Dataset, Dataset]:
     return train_set.with_classes(val_set.classes), val_set
 
 
+def with_fitted_anchors(config: dict[str, Any], dataset: Dataset, folder: RunFolder | None = None) -> dict[str, Any]:
+    """Fills in the sizes of `head/prior=kmeans`, so that they are stored with the run. A started run keeps its own."""
+    prior = config["head"].get("prior", {})
+    if "k" not in prior or prior["sizes"] is not None:
+        return config
+    sizes = flatten(folder.read("config.yaml")).get("head.prior.sizes") if folder and folder.started else None
+    if sizes is None:
+        shapes = object_shapes(dataset, Recipe.from_config(config["recipe"]).resize)
+        sizes = bind(fit_anchors, {"k": prior["k"], "seed": prior["seed"]}, "head.prior")(shapes).round(2).tolist()
+    return config | {"head": config["head"] | {"prior": prior | {"sizes": sizes}}}
+
+
 def box_problems(dataset: Dataset) -> list[str]:
     """What the loader will do to boxes that are not wholly on their image."""
-    limits = np.tile(dataset.sizes[dataset.image_of_objects()], 2)
-    corners = np.hstack([dataset.boxes[:, :2], dataset.boxes[:, :2] + dataset.boxes[:, 2:]])
-    clipped = corners.clip(0, limits)
-    empty = (clipped[:, 2:] <= clipped[:, :2]).any(1)
-    past_edge = (abs(corners - clipped) > 0.01).any(1) & ~empty
+    corners = dataset.clipped_corners()
+    sides = corners[:, 2:] - corners[:, :2]
+    empty = (sides <= 0).any(1)
+    past_edge = (dataset.boxes[:, 2:] - sides > 0.01).any(1) & ~empty
     fates = {
         "have no area on their image and are left out": empty,
         "pass their image's edge and are clipped": past_edge,

@@ -60,3 +60,9 @@ def quotients(terms: dict[str, Ratio]) -> dict[str, Tensor]:
     """Each term divided by its normaliser, which counts as 1 at least, and the losses' sum as `loss/total`."""
     values = {name: total / over.clamp(min=1) for name, (total, over) in terms.items()}
     return values | {"loss/total": torch.stack([v for name, v in values.items() if name.startswith("loss/")]).sum()}
+
+
+def summed(batches: list[dict[str, Ratio]]) -> dict[str, Ratio]:
+    """The terms that one batch of all these images would have."""
+    table = torch.stack([x.detach().float() for terms in batches for ratio in terms.values() for x in ratio])
+    return {name: Ratio(*row) for name, row in zip(batches[0], table.view(len(batches), -1, 2).sum(0), strict=True)}

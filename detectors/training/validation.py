@@ -19,7 +19,7 @@ from detectors.heads.postprocess import Selection
 from detectors.model import Detector
 from detectors.training.devices import autocast, pick_precision
 from detectors.training.recipe import Recipe
-from detectors.training.step import quotients
+from detectors.training.step import quotients, summed
 
 
 @dataclass(frozen=True)
@@ -89,5 +89,4 @@ def _detections(table: np.ndarray) -> Detections:
 def _mean_losses(batches: list[dict[str, Ratio]]) -> dict[str, float]:
     if not batches:
         return {}
-    sums = {name: Ratio(*map(sum, zip(*(terms[name] for terms in batches), strict=True))) for name in batches[0]}
-    return {name: value.item() for name, value in quotients(sums).items()}
+    return {name: value.item() for name, value in quotients(summed(batches)).items()}

@@ -1,16 +1,18 @@
 """What all assigners share: each object bids for priors, and each prior goes to its highest bidder."""
 
+import math
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
 from detectors.boxes import area, intersection, take
-from detectors.data.batch import PADDING, Targets
+from detectors.data.batch import Targets
 from detectors.heads.grid import Priors
 
 BACKGROUND, IGNORED = -1, -2
 CHUNK = 32  # objects that bid at once, which bounds memory however many an image has
+TIE = 1 - 1e-4  # values this close count as equal: anchors of one area differ in their IoUs only by rounding
 MOSTLY = 0.5  # the share of a prior that must lie in an ignore region
 
 
@@ -32,6 +34,7 @@ class Assigner:
     """A subclass states its rule in `bids`. Padding, ignore regions and contested priors are settled here."""
 
     needs_anchors: ClassVar[bool] = False  # whether the rule reads the priors' widths and heights
+    reach: ClassVar[float] = math.inf  # how many strides from its object's centre a positive may lie, across or down
 
     def bids(self, boxes: Tensor, priors: Priors, predicted: Tensor) -> Tensor:
         """How much each object wants each prior.
@@ -49,9 +52,10 @@ class Assigner:
         best = torch.zeros_like(priors.valid, dtype=torch.float32)
         winner = torch.full_like(priors.valid, BACKGROUND, dtype=torch.int64)
         spared = torch.zeros_like(priors.valid)
+        columns = targets.boxes, targets.is_object, targets.ignore
         for start in range(0, targets.labels.shape[1], CHUNK):
-            boxes, labels, ignore = (x[:, start : start + CHUNK, None] for x in targets[:3])
-            bids = torch.where((labels != PADDING) & ~ignore, self.bids(boxes, priors, predicted), 0.0)
+            boxes, is_object, ignore = (x[:, start : start + CHUNK, None] for x in columns)
+            bids = torch.where(is_object, self.bids(boxes, priors, predicted), 0.0)
             top, slot = bids.max(dim=1)
             winner, best = torch.where(top > best, slot + start, winner), torch.maximum(top, best)
             covered = intersection(boxes * ignore[..., None], priors.boxes[:, None]).amax(dim=1)

@@ -7,10 +7,8 @@ from torch import Tensor
 
 from detectors.boxes import depth_inside, iou
 from detectors.errors import require
-from detectors.heads.assigners.base import Assigner, nearest
+from detectors.heads.assigners.base import TIE, Assigner, nearest
 from detectors.heads.grid import Priors
-
-TIE = 1 - 1e-4  # anchors of one area that all hold a small object have equal IoUs, but for rounding
 
 
 @dataclass(frozen=True)
@@ -38,8 +36,11 @@ class MaxIoUAssigner(Assigner):
         )
         require(self.force in ("all", "one", "none"), f"force={self.force} is unknown. Choose from all, one, none.")
 
+    def overlap(self, boxes: Tensor, priors: Priors) -> Tensor:
+        return iou(boxes, priors.boxes[:, None])
+
     def bids(self, boxes: Tensor, priors: Priors, predicted: Tensor) -> Tensor:
-        overlap = iou(boxes, priors.boxes[:, None]) * priors.valid[:, None]
+        overlap = self.overlap(boxes, priors) * priors.valid[:, None]
         bids = torch.where(overlap >= self.positive, overlap, -(overlap >= self.negative).float())
         if self.force != "none":
             forced = (overlap >= TIE * overlap.amax(dim=2, keepdim=True)) & (overlap > self.force_above)

@@ -1,0 +1,17 @@
+_target_: detectors.heads.TwoStageHead
+densify: []
+normalise_by: positives
+proposals: ${recipe.for_heads.proposals}
+proposal_nms_iou: 0.7
+roi:
+  _target_: detectors.heads.RoIStage
+  _partial_: true
+  iou: 0.5
+  samples: ${recipe.for_heads.regions}
+  positive_share: 0.25
+  delta_weights: [10, 5]
+  canonical_size: 224
+  pixel_scale: ${pixel_scale:1333}
+  bins: 7
+  width: 4 # times the neck's channels
+  normalise_by: ${..normalise_by}

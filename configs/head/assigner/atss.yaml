@@ -1,0 +1,2 @@
+_target_: detectors.heads.ATSSAssigner
+top_k: 9

@@ -1,0 +1,6 @@
+_target_: detectors.heads.MaxIoUAssigner
+positive: 0.5
+negative: 0.5
+force: all
+force_above: 0
+centre_in_box: false

@@ -1,0 +1,3 @@
+_target_: detectors.heads.BestAnchorAssigner
+also_above: null
+ignore_above: 0.7

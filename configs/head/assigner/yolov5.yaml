@@ -1,0 +1,2 @@
+_target_: detectors.heads.RatioAssigner
+max_ratio: 4

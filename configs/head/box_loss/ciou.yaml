@@ -1,0 +1,3 @@
+_target_: detectors.heads.IoULoss
+kind: ciou
+weight: 5

@@ -1,0 +1,2 @@
+_target_: detectors.heads.DarknetLoss
+weight: 1

@@ -1,0 +1,4 @@
+_target_: detectors.heads.CellCoder
+span: 1
+margin: 0
+bounded: false

@@ -1,0 +1,4 @@
+_target_: detectors.heads.CellCoder
+span: 1
+margin: 1.6
+bounded: false

@@ -1,0 +1,4 @@
+_target_: detectors.heads.CellCoder
+span: 2
+margin: 0
+bounded: true

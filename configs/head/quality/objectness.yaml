@@ -1,0 +1,3 @@
+_target_: detectors.heads.Objectness
+target: one
+positive_weight: 1

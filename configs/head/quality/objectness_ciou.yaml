@@ -1,0 +1,3 @@
+_target_: detectors.heads.Objectness
+target: ciou
+positive_weight: 1

@@ -1,0 +1,3 @@
+_target_: detectors.heads.Objectness
+target: iou
+positive_weight: 5

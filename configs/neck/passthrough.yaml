@@ -1,0 +1,2 @@
+_target_: detectors.necks.Passthrough
+channels: 256 # a recipe sets its own

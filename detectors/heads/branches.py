@@ -1,0 +1,48 @@
+"""Any head on a neck with branches, such as TridentNet's, which stacks them along the batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from detectors.boxes import area
+from detectors.data.batch import PADDING, Batch, Targets
+from detectors.heads.base import Head, Ratio
+from detectors.heads.postprocess import Detected, Selection, suppress
+
+Ranges = Sequence[tuple[float, float]]  # of sqrt(width * height), one for each branch
+
+
+class Branched(Head):
+    """Each branch learns, and may detect, only the objects in its range. To it the others are ignore regions."""
+
+    def __init__(self, head: Head, train_ranges: Ranges, test_ranges: Ranges) -> None:
+        super().__init__()
+        self.head, self.train_ranges, self.test_ranges = head, train_ranges, test_ranges
+
+    @property
+    def ranges(self) -> Ranges:
+        return self.train_ranges if self.training else self.test_ranges
+
+    def forward(self, features: list[Tensor]) -> Any:
+        return self.head(features)
+
+    def losses(self, outputs: Any, batch: Batch) -> dict[str, Ratio]:
+        return self.head.losses(outputs, self.repeated(batch))
+
+    def detect(self, outputs: Any, batch: Batch, selection: Selection) -> Detected:
+        found = self.head.detect(outputs, self.repeated(batch), selection)
+        found = found._replace(labels=torch.where(self.in_range(found.boxes), found.labels, PADDING))
+        merged = Detected(*(torch.cat(x.chunk(len(self.ranges)), dim=1) for x in found))
+        return suppress(merged, batch.sizes, selection.nms_iou, selection.max_detections)
+
+    def repeated(self, batch: Batch) -> Batch:
+        """The batch once for each branch. Heads read only the canvas's size from `images`, so they are not copied."""
+        sizes, boxes, labels, ignore, keys = (torch.cat([x] * len(self.ranges)) for x in (batch.sizes, *batch.targets))
+        return Batch(batch.images, sizes, Targets(boxes, labels, ignore | ~self.in_range(boxes), keys))
+
+    def in_range(self, boxes: Tensor) -> Tensor:
+        """[branches * B, N, 4] -> [branches * B, N]"""
+        pairs = zip(area(boxes).chunk(len(self.ranges)), self.ranges, strict=True)
+        return torch.cat([(areas >= least**2) & (areas <= most**2) for areas, (least, most) in pairs])
