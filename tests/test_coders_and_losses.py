@@ -96,9 +96,11 @@ def test_class_losses_and_their_gradients_equal_the_libraries(spread):
         assert_close(*(torch.autograd.grad(loss.sum(), logits) for loss in (ours(logits, labels), theirs)))
 
 
-def test_objects_start_at_one_in_a_hundred():
-    for loss, total in ((FocalLoss(), 0.2), (SoftmaxLoss(), 0.01)):
-        assert loss.probabilities(torch.tensor(loss.initial_logits(20))).sum().item() == pytest.approx(total)
+@pytest.mark.parametrize(
+    ("loss", "share", "each"), [(FocalLoss(), 0.01, 0.01), (SigmoidLoss(), 0.25, 0.05), (SoftmaxLoss(), 0.25, 0.05)]
+)
+def test_scores_start_at_the_objects_share(loss, share, each):
+    assert loss.probabilities(torch.tensor(loss.initial_logits(5, share))).tolist() == pytest.approx([each] * 5)
 
 
 def test_hard_negatives_by_hand():

@@ -10,7 +10,6 @@ recipe:
   epochs: 12
   validate_every: 4
   for_heads:
-    proposals: 500
     regions: 256
 neck:
   channels: 128

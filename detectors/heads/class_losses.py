@@ -7,13 +7,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-RARE = math.log(0.01 / 0.99)  # objects start at a probability of 0.01, or the background's loss would swamp them
+RARE = 0.01  # where scores start when all background is trained on, or its loss would swamp the objects'
+
+
+def logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))
 
 
 class ClassLoss:
-    def initial_logits(self, num_classes: int) -> list[float]:
-        """One for each logit that a prior predicts."""
-        return [RARE] * num_classes
+    def initial_logits(self, num_classes: int, object_share: float) -> list[float]:
+        """One for each logit that a prior predicts, given about what share of the sampled priors are objects."""
+        return [logit(max(RARE, object_share / num_classes))] * num_classes
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """[B, N, logits] -> [B, N, C]"""
@@ -53,8 +57,8 @@ class FocalLoss(ClassLoss):
 class SoftmaxLoss(ClassLoss):
     """Cross-entropy over the background, which is logit 0, and the classes."""
 
-    def initial_logits(self, num_classes: int) -> list[float]:
-        return [0.0] + [RARE - math.log(num_classes)] * num_classes
+    def initial_logits(self, num_classes: int, object_share: float) -> list[float]:
+        return [0.0] + [logit(object_share) - math.log(num_classes)] * num_classes
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.softmax(-1)[..., 1:]
@@ -67,7 +71,7 @@ class SoftmaxLoss(ClassLoss):
 class ObjectSoftmaxLoss(ClassLoss):
     """YOLOv2's: cross-entropy over the classes alone. It cannot say "background"; objectness does."""
 
-    def initial_logits(self, num_classes: int) -> list[float]:
+    def initial_logits(self, num_classes: int, object_share: float) -> list[float]:
         return [0.0] * num_classes
 
     def probabilities(self, logits: Tensor) -> Tensor:

@@ -56,7 +56,8 @@ class DenseHead(Head):
         self.class_loss, self.box_loss, self.quality = class_loss, box_loss, quality
         self.per_sample = choose("head.normalise_by", normalise_by, NORMALISERS)
         self.grid = PriorGrid(prior, maps, densify)
-        starts = Starts(class_loss.initial_logits(num_classes), [0.0] * 4, [quality.initial_logit] if quality else [])
+        logits = class_loss.initial_logits(num_classes, sampler.object_share)
+        starts = Starts(logits, [0.0] * 4, [quality.initial_logit] if quality else [])
         self.predictor = predictor(channels, self.grid.per_cell, starts)
 
     def forward(self, features: list[Tensor]) -> Predictions:

@@ -15,7 +15,7 @@ from detectors.data.batch import Batch
 from detectors.errors import require
 from detectors.heads.assigners.guided import LocationAssigner, ShapeAssigner
 from detectors.heads.base import Ratio
-from detectors.heads.class_losses import RARE, FocalLoss
+from detectors.heads.class_losses import RARE, FocalLoss, logit
 from detectors.heads.coders import MAX_LOG_SIZE, MIN_SIZE
 from detectors.heads.dense import DenseHead
 from detectors.heads.grid import Priors
@@ -75,7 +75,7 @@ class GuidedHead(DenseHead):
         self.shape_gain, self.location_floor = shape_gain, location_floor
         self.location_assigner, self.location_loss = LocationAssigner(), FocalLoss()
         self.shape_assigner = ShapeAssigner(*shape_thresholds, force_above=shape_thresholds[1])
-        self.location, self.shape = Output(channels, 1, [RARE], kernel=1), Output(channels, 1, [0, 0], kernel=1)
+        self.location, self.shape = Output(channels, 1, [logit(RARE)], kernel=1), Output(channels, 1, [0, 0], kernel=1)
         self.adaptions = nn.ModuleList(Adaption(channels) for _ in range(self.predictor.branches))
 
     def forward(self, features: list[Tensor]) -> Predictions:

@@ -10,7 +10,7 @@ from torch import Tensor
 from detectors.boxes import centerness, complete_iou, iou
 from detectors.errors import choose
 from detectors.heads.assigners.base import Match
-from detectors.heads.class_losses import RARE
+from detectors.heads.class_losses import RARE, logit
 from detectors.heads.grid import Priors
 
 
@@ -54,7 +54,7 @@ class Objectness(Quality):
 
     target: str = "one"
     positive_weight: float = 1
-    initial_logit = RARE
+    initial_logit = logit(RARE)
 
     def __post_init__(self) -> None:
         choose("head.quality.target", self.target, OBJECTNESS_TARGETS)

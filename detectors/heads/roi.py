@@ -63,7 +63,8 @@ class RoIStage(nn.Module):
             nn.init.zeros_(layer.bias)
         self.hidden = nn.Sequential(first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
         self.class_output = start_small(nn.Linear(hidden, num_classes + 1))
-        self.class_output.bias = nn.Parameter(torch.tensor(self.class_loss.initial_logits(num_classes)))
+        logits = self.class_loss.initial_logits(num_classes, self.sampler.object_share)
+        self.class_output.bias = nn.Parameter(torch.tensor(logits))
         self.box_output = start_small(nn.Linear(hidden, num_classes * 4), std=0.001)
 
     def table(self, features: list[Tensor]) -> Tensor:

@@ -1,16 +1,21 @@
 """Which priors enter the class loss? Background outnumbers objects a thousand to one."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from detectors.errors import require
+from detectors.heads.class_losses import RARE
 
 LAST = 2**32  # sorts after every hash and every negated loss
 
 
 class Sampler:
+    # Roughly the positives' share of what it picks. Scores start there, so that no steps are spent on getting there.
+    object_share: ClassVar[float] = 0.25
+
     def __call__(self, positive: Tensor, negative: Tensor, losses: Tensor, keys: Tensor) -> Tensor:
         """Masks [B, N], each prior's detached class loss [B, N] and the images' random keys [B] -> a mask [B, N]."""
         raise NotImplementedError
@@ -20,6 +25,8 @@ class Sampler:
 class AllPriors(Sampler):
     """No sampling: the focal loss quietens easy background by itself."""
 
+    object_share = RARE
+
     def __call__(self, positive: Tensor, negative: Tensor, losses: Tensor, keys: Tensor) -> Tensor:
         return positive | negative
 
@@ -27,6 +34,8 @@ class AllPriors(Sampler):
 @dataclass(frozen=True)
 class Positives(Sampler):
     """YOLO's: classes are learned on objects only, and objectness learns the background."""
+
+    object_share = 0.9
 
     def __call__(self, positive: Tensor, negative: Tensor, losses: Tensor, keys: Tensor) -> Tensor:
         return positive
