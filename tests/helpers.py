@@ -15,6 +15,7 @@ from detectors.necks.base import pyramid
 
 ROOT = Path(__file__).parent.parent
 HEADS = sorted(path.stem for path in (CONFIGS / "head").glob("[!_]*.yaml"))
+NECKS = sorted(path.stem for path in (CONFIGS / "neck").glob("*.yaml"))
 TINY = ["data.limit=8", "recipe.batch_size=4", "recipe.image_size=64", "recipe.epochs=2", "device=cpu"]
 
 

@@ -9,11 +9,22 @@ from hypothesis import strategies as st
 from torchvision.models.detection._utils import Matcher
 from torchvision.ops import box_iou
 
-from detectors.heads import CenterBoxAssigner, MaxIoUAssigner, Points, ScaleRatioAnchors
+from detectors.heads import (
+    ATSSAssigner,
+    BestAnchorAssigner,
+    CenterBoxAssigner,
+    MaxIoUAssigner,
+    Points,
+    RatioAssigner,
+    ScaleRatioAnchors,
+)
 from detectors.heads.assigners.base import BACKGROUND, CHUNK, IGNORED
+from detectors.heads.assigners.guided import LocationAssigner, ShapeAssigner
+from detectors.heads.assigners.yolo import CellAssigner
 from detectors.heads.grid import Priors
 
 ANCHORS = ScaleRatioAnchors(size=2, scales=(1, 2), ratios=(0.25, 1, 4))  # whole sides, so that floats are exact
+SQUARES = ScaleRatioAnchors(size=2, ratios=(1,))
 scenes = st.lists(st.lists(st.tuples(boxes_on(), st.sampled_from([0, 0, 0, 1])), max_size=7), min_size=2, max_size=2)
 
 
@@ -93,3 +104,91 @@ def test_objects_in_later_chunks_compete_with_earlier_ones():
     boxes = torch.cat([corners, corners + torch.randint(4, 24, corners.shape, generator=random)], dim=2).tolist()
     scene = [[(box, slot % 40 == 39) for slot, box in enumerate(image)] for image in boxes]
     agrees_with(lambda *given: plain.max_iou(*given, 0.5, 0.4, "all"), MaxIoUAssigner(0.5, 0.4), ANCHORS, scene)
+
+
+@pytest.mark.parametrize(("prior", "per_level"), [(SQUARES, 9), (ANCHORS, 54)])
+@given(scene=scenes)
+def test_atss_equals_a_plain_loop(prior, per_level, scene):
+    agrees_with(lambda *given: plain.atss(*given, per_level), ATSSAssigner(), prior, scene)
+
+
+def test_atss_takes_all_of_a_level_smaller_than_its_top_k():
+    agrees_with(lambda *given: plain.atss(*given, 30), ATSSAssigner(30), SQUARES, [[([12, 12, 40, 36], 0)]] * 2)
+
+
+def test_atss_by_hand():
+    # The 3 nearest 16 px anchors have IoUs 1, 1/3 and 1/3; no 32 px one has over 1/4. Only 1 beats mean + deviation.
+    priors = make_priors(SQUARES)
+    match = assign(ATSSAssigner(top_k=3), priors, make_targets([[[12, 12, 28, 28]]]))
+    assert positives(match, priors) == {(20, 20, 8): 0}
+    assert match.negative.sum() == sum(priors.counts) - 1
+
+
+@pytest.mark.parametrize("also_above", [None, 0.213])
+@given(scene=scenes)
+def test_best_anchor_equals_a_plain_loop(also_above, scene):
+    assigner = BestAnchorAssigner(also_above, ignore_above=0.5)
+    agrees_with(lambda *given: plain.best_anchor(*given, also_above or 1, 0.5), assigner, ANCHORS, scene)
+
+
+def test_best_anchor_by_hand():
+    # A 28 px square centred on (40, 30) has shape-only IoUs of 0.33 and 0.77 with the anchors of 16 and 32 px.
+    priors, targets = make_priors(SQUARES), make_targets([[[26, 16, 54, 44]]])
+    predicted = priors.boxes.clone()
+    predicted[0, 0] = torch.tensor([26, 16, 54, 42])
+    match = BestAnchorAssigner()(priors, targets, predicted)
+    assert positives(match, priors) == {(40, 24, 16): 0}
+    assert (match.objects[0] == IGNORED).nonzero().tolist() == [[0]]
+    assert positives(assign(BestAnchorAssigner(0.213), priors, targets), priors) == {(44, 28, 8): 0, (40, 24, 16): 0}
+
+
+@given(scenes)
+def test_ratio_equals_a_plain_loop(scene):
+    agrees_with(plain.ratio, RatioAssigner(), ANCHORS, scene)
+
+
+def test_ratio_by_hand():
+    # 8 x 10, centred on (18, 23): in the left and lower parts of its cell, and exactly 4 times off the 32 px anchor.
+    priors = make_priors(SQUARES)
+    match = assign(RatioAssigner(), priors, make_targets([[[14, 18, 22, 28]]]))
+    assert positives(match, priors) == {(20, 20, 8): 0, (12, 20, 8): 0, (20, 28, 8): 0}
+
+
+@given(scenes)
+def test_cells_equal_a_plain_loop(scene):
+    agrees_with(plain.first_in_cell, CellAssigner(), Points(), scene)
+
+
+def test_a_cell_keeps_its_first_object():
+    priors = make_priors(Points(), levels=[5])
+    match = assign(CellAssigner(), priors, make_targets([[[0, 0, 60, 60], [10, 10, 20, 20], [22, 0, 42, 20]]]))
+    assert positives(match, priors) == {(16, 16, 32): 0, (48, 16, 32): 2}
+
+
+@given(scenes)
+def test_guided_locations_equal_a_plain_loop(scene):
+    agrees_with(plain.guided_location, LocationAssigner(centre=0.25), SQUARES, scene)
+
+
+def test_guided_locations_by_hand():
+    # A 20 px square belongs to P3. Its central 0.2 spans 18 to 22, and its central half 15 to 25.
+    priors = make_priors(SQUARES, levels=[3, 4, 5])
+    match = assign(LocationAssigner(), priors, make_targets([[[10, 10, 30, 30]]]))
+    assert positives(match, priors) == {(20, 20, 8): 0}
+    assert [int(level.sum()) for level in (match.objects[0] == IGNORED).split(priors.counts)] == [8, 4, 0]
+
+
+@given(boxes_on())
+def test_guided_shapes_use_the_best_of_nine_trial_anchors(box):
+    priors = make_priors(SQUARES)
+    ours = ShapeAssigner().overlap(torch.tensor(box).float().view(1, 1, 1, 4), priors)
+    assert ours.flatten().tolist() == pytest.approx(
+        [plain.best_trial_iou(box, p.box) for p in plain.priors_of(priors)], abs=1e-5
+    )
+
+
+def test_guided_shapes_by_hand():
+    # The box is the 1:2 trial anchor of the cell at (20, 20), whose base square alone would have an IoU of 0.55.
+    priors, half = make_priors(SQUARES, levels=[3]), 8 / math.sqrt(2)
+    targets = make_targets([[[20 - half, 20 - 2 * half, 20 + half, 20 + 2 * half]]])
+    assert positives(assign(ShapeAssigner(0.99, 0.99, force="none"), priors, targets), priors) == {(20, 20, 8): 0}

@@ -12,17 +12,22 @@ from torchvision.models.detection._utils import BoxCoder, BoxLinearCoder
 
 from detectors import boxes as geometry
 from detectors.heads import (
+    CellCoder,
+    DarknetLoss,
     DeltaCoder,
     DistanceCoder,
     FocalLoss,
     HardNegatives,
     IoULoss,
+    Objectness,
     RandomSampler,
     SigmoidLoss,
     SmoothL1Loss,
     SoftmaxLoss,
 )
+from detectors.heads.assigners.base import Match
 from detectors.heads.grid import Priors
+from detectors.heads.guided import bounded_iou_loss
 
 pairs = st.lists(st.tuples(boxes_on(), boxes_on()), min_size=1, max_size=8).map(
     lambda rows: torch.tensor(rows).float().unbind(1)
@@ -74,6 +79,8 @@ def test_box_losses_equal_torchvisions(pair):
     giou = ops.generalized_box_iou_loss(predicted, wanted)
     assert_close(IoULoss("giou", weight=2)(codes, wanted, priors, coder)[0], 2 * giou, atol=1e-4, rtol=0)
     overlap = ops.box_iou(predicted, wanted).diag()
+    union = (ops.box_area(predicted) + ops.box_area(wanted)) / (1 + overlap)
+    overlap = (overlap * union + 1) / (union + 1)  # FCOS adds a pixel to both
     assert_close((-IoULoss("iou")(codes, wanted, priors, coder)[0]).exp(), overlap, atol=1e-4, rtol=0)
     error = (codes[0] - BoxCoder((1, 1, 1, 1)).encode_single(wanted, priors.boxes[0])).abs()
     assert_close(SmoothL1Loss()(codes, wanted[None], priors, coder)[0], error.sum(1))
@@ -130,3 +137,61 @@ def test_random_samples_are_uniform():
     chosen = RandomSampler(10).draw(~negative, negative, torch.arange(4000)).float()
     assert (chosen.mean(0) - 0.2).abs().max() < 0.025  # four standard errors
     assert (chosen[:, 1:] * chosen[:, :-1]).mean().item() == pytest.approx(10 / 50 * 9 / 49, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("coder", "stride", "centre", "growth"),
+    [  # for cell 2 and a code whose sigmoid is 0.75, by each paper's formula
+        (CellCoder(), 8, (0.75 + 2) * 8, 3),
+        (CellCoder(margin=1.6), 8, (1.2 * 0.75 - 0.1 + 2) * 8, 3),
+        (CellCoder(margin=1.6), 32, (1.05 * 0.75 - 0.025 + 2) * 32, 3),
+        (CellCoder(span=2, bounded=True), 8, (2 * 0.75 - 0.5 + 2) * 8, 1.5**2),
+    ],
+)
+def test_yolo_decoding_by_hand(coder, stride, centre, growth):
+    anchor = geometry.from_centres(torch.full((2,), 2.5 * stride), torch.tensor([10.0, 20]))
+    box = coder.decode(torch.full((4,), math.log(3)), anchor, torch.tensor(float(stride)))
+    assert geometry.centres(box).tolist() == pytest.approx([centre] * 2)
+    assert geometry.sizes(box).tolist() == pytest.approx([10 * growth, 20 * growth])
+
+
+@pytest.mark.parametrize("coder", [CellCoder(), CellCoder(margin=1.6), CellCoder(span=2, bounded=True)])
+@given(box=boxes_on(), shift=st.floats(-0.5, 0.5), ratio=st.floats(0.3, 3))
+def test_yolo_decoding_undoes_encoding(coder, box, shift, ratio):
+    box, stride = torch.tensor(box).float(), torch.tensor(16.0)
+    anchor = geometry.from_centres(geometry.centres(box) + shift * coder.span * stride, geometry.sizes(box) * ratio)
+    assert_close(coder.decode(coder.encode(box, anchor, stride), anchor, stride), box, atol=1e-3, rtol=0)
+
+
+@given(pairs)
+def test_ciou_and_its_gradient_equal_torchvisions(pair):
+    predicted, wanted = (pair[0] + 0.3).requires_grad_(), pair[1]
+    ours, theirs = 1 - geometry.complete_iou(predicted, wanted), ops.complete_box_iou_loss(predicted, wanted)
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(loss.sum(), predicted) for loss in (ours, theirs)))
+
+
+def test_the_darknet_loss_has_darknets_gradient():
+    """(2 - share) times output less target, for the sigmoids of the centre and the logs of the size."""
+    priors = as_priors(torch.tensor([[0.0, 0, 10, 10]]))._replace(
+        strides=torch.tensor([10.0]), image_areas=torch.tensor([[800.0]])
+    )
+    codes = torch.zeros(1, 1, 4, requires_grad=True)
+    DarknetLoss()(codes, torch.tensor([[[-3.0, -1, 17, 9]]]), priors, CellCoder()).sum().backward()
+    assert codes.grad.flatten().tolist() == pytest.approx([1.75 * x for x in (0.5 - 0.7, 0.5 - 0.4, -math.log(2), 0)])
+
+
+def test_objectness_by_hand():
+    predicted = torch.tensor([[[0.0, 0, 10, 5]] * 3])  # an IoU of 1/2 with the object
+    match = Match(torch.tensor([[0, -1, -2]]), torch.tensor([[0, -1, -1]]), torch.tensor([[[0.0, 0, 10, 10]] * 3]))
+    logits = torch.full((1, 3), math.log(3))
+    hit, miss = -math.log(0.75), -math.log(0.25)
+    assert Objectness()(logits, match, None, predicted)[0].tolist() == pytest.approx([hit, miss, 0])
+    assert Objectness("iou", 5)(logits, match, None, predicted)[0].tolist() == pytest.approx(
+        [2.5 * (hit + miss), miss, 0]
+    )
+
+
+def test_bounded_iou_loss_by_hand():
+    loss = bounded_iou_loss(torch.tensor([10.0, 20]), torch.tensor([20.0, 18]))  # off by 0.5 and by 0.1
+    assert loss.item() == pytest.approx((0.5 - 0.1) + 0.1**2 / 0.4)

@@ -12,7 +12,10 @@ from pycocotools.cocoeval import COCOeval
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from detectors.cli.main import main
+from detectors.data import generate_shapes
+from detectors.data.clustering import fit_anchors
 from detectors.reports.tables import FIGURES
+from detectors.training.checkpoints import Checkpoint
 
 SWEPT = ["fcos", "ssd", "faster_rcnn"]
 
@@ -67,6 +70,17 @@ def test_a_finished_run_is_skipped_and_another_config_refused(sweep, call):
     for change, named in (("recipe.lr=0.1", "recipe.lr=0.002, not 0.1"), ("head=fcos", "head=ssd, not fcos")):
         with pytest.raises(SystemExit, match=named):
             call(*command, change)
+
+
+def test_fitted_anchors_are_stored_and_never_refitted(call, tmp_path):
+    command = ["train", "head=yolov3", "head/prior=kmeans", "head.prior.k=4", *TINY, "output_dir=run"]
+    call(*command)
+    stored = Checkpoint.load(tmp_path / "run")
+    fitted = fit_anchors(generate_shapes("train", limit=8).boxes[:, 2:] / 2, 4)  # the images are halved
+    assert stored.detector().head.grid.shapes[:, :2].numpy() == pytest.approx(fitted, abs=0.01)
+    assert "Skipping" in call(*command).err
+    with pytest.raises(SystemExit, match=r"head\.prior\.k=4, not 5"):
+        call(*command, "head.prior.k=5")
 
 
 def test_default_folders_are_named_by_the_experiment(call, tmp_path):

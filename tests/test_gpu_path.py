@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import HEADS, make_batch, make_model
+from helpers import HEADS, NECKS, make_batch, make_model
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
@@ -17,6 +17,11 @@ from detectors.training.step import Step, quotients
 SCENE = [[[10, 8, 50, 40], [60, 20, 90, 60], [0, 40, 30, 64]], [[5, 4, 31, 34]]]
 RECIPE = Recipe(epochs=1, batch_size=2, lr=0.01, image_size=96, short_side=64, clip=10)
 MAIN_HEADS = ["fcos", "ssd", "faster_rcnn"]
+MODELS = [f"head={head}" for head in HEADS] + [f"head=retinanet neck={neck}" for neck in NECKS if neck != "fpn"]
+
+
+def slow_but_for_the_main_heads(models):
+    return [m if m.removeprefix("head=") in MAIN_HEADS else pytest.param(m, marks=pytest.mark.slow) for m in models]
 
 
 def batch(**options):
@@ -43,9 +48,9 @@ def graphs(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("head", HEADS)
-def test_network_and_loss_each_trace_whole_and_equal_eager(head, graphs):
-    model = make_model(f"head={head}")
+@pytest.mark.parametrize("overrides", slow_but_for_the_main_heads(MODELS))
+def test_network_and_loss_each_trace_whole_and_equal_eager(overrides, graphs):
+    model = make_model(*overrides.split())
     assert_close(gradients(Step(model, RECIPE, compiled=True), batch()), gradients(Step(model, RECIPE), batch()))
     assert len(graphs) == 2
 
@@ -66,10 +71,10 @@ def test_generated_code_equals_eager(head):
     assert_close(compiled, eager, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("head", HEADS)
-def test_the_step_runs_on_tensors_that_have_no_values(head):
+@pytest.mark.parametrize("overrides", MODELS)
+def test_the_step_runs_on_tensors_that_have_no_values(overrides):
     """Fake tensors fail at any `.item()` or data-dependent shape."""
-    model, real = make_model(f"head={head}"), batch()
+    model, real = make_model(*overrides.split()), batch()
     with FakeTensorMode() as mode:
         for module in model.modules():
             for table in (module._parameters, module._buffers):
@@ -88,14 +93,13 @@ def test_bfloat16_leaves_geometry_and_losses_in_float32(head):
     with devices.autocast(torch.device("cpu"), torch.bfloat16):
         outputs = model(given.images)
         predictions = getattr(outputs, "rpn", outputs)
-        priors = dense.priors(predictions, given)
+        priors = dense.priors(given) if head == "yolov1" else dense.priors(predictions, given)
         match = dense.assigner(priors, given.targets, priors.boxes.expand(2, -1, -1))
         values = quotients(model.head.losses(outputs, given))
         found = model.head.detect(outputs, given, Selection(score_floor=0))
-    assert predictions.logits.dtype == torch.bfloat16
-    assert {x.dtype for x in (priors.boxes, match.boxes, found.boxes, found.scores, *values.values())} == {
-        torch.float32
-    }
+    assert getattr(predictions, "logits", predictions).dtype == torch.bfloat16
+    floats = priors.boxes, match.boxes, found.boxes, found.scores, *values.values()
+    assert {x.dtype for x in floats} == {torch.float32}
     assert not torch.equal(found.boxes, found.boxes.bfloat16().float())
     assert_close(values["loss/total"], exact["loss/total"], rtol=0.1, atol=0)
 

@@ -4,10 +4,11 @@ import math
 
 import pytest
 import torch
-from helpers import HEADS, make_batch, make_model
+from helpers import HEADS, NECKS, make_batch, make_model
 from torch.testing import assert_close
 
 from detectors.errors import UserError
+from detectors.heads.guided import Adaption
 from detectors.heads.postprocess import Detected, Selection
 from detectors.heads.predictors import Output, Predictions
 from detectors.training.step import quotients
@@ -106,3 +107,84 @@ def test_roi_loss_by_hand():
 def test_parts_that_need_anchors_refuse_points(part):
     with pytest.raises(UserError, match="needs anchors, but the priors are points"):
         make_model("head=fcos", part)
+
+
+def test_yolov1_loss_by_hand():
+    """A 2 x 2 grid over an 80 x 40 image. Each cell's two boxes are the cell, and a quarter-size one at its centre."""
+    head = make_model("head=yolov1", "head.grid=2", classes=2).head
+    head.output.weight.data.zero_()
+    head.output.bias.data = torch.tensor([0.5, 0.5, *[0.5, 0.5, 0.5**0.5, 0.5**0.5, 0.2], *[0.5] * 4, 0.4])
+    batch = make_batch([[[45, 5, 65, 15]]], sizes=[(80, 40)])  # the small box of cell (1, 0), moved 5 px: IoU 0.6
+    values = quotients(head.losses(torch.zeros(1, 24, 32), batch))
+    assert values["loss/class"].item() == pytest.approx(0.5)
+    assert values["loss/box"].item() == pytest.approx(5 * (5 / 40) ** 2)
+    assert values["loss/quality"].item() == pytest.approx((0.4 - 0.6) ** 2 + 0.5 * (4 * 0.2**2 + 3 * 0.4**2))
+    cells, box = head.priors(batch).boxes[:, 1], batch.targets.boxes[:, 0]
+    assert_close(head.decode(head.encode(box, cells), cells), box)
+
+
+def test_guided_anchors_follow_the_shape_branch_and_are_sparse_at_test_time():
+    model, batch = make_model("head=guided_retinanet"), make_batch(SCENE[:1])
+    outputs = model(batch.images)
+    guides = torch.full_like(outputs.guides, -9.0)
+    guides[0, 5] = torch.tensor([0, math.log(2), 0])  # the cell at (44, 4), whose base square is 16 px
+    outputs = outputs._replace(guides=guides, codes=torch.zeros_like(outputs.codes))
+    found = model.eval().head.detect(outputs, batch, Selection())
+    assert_close(found.boxes[found.labels >= 0], torch.tensor([[28.0, 0, 60, 12]] * 3))
+
+
+def test_adaption_with_no_offsets_is_a_convolution_and_sends_the_shape_no_gradient():
+    adaption, x, shape = Adaption(8), torch.randn(2, 8, 5, 6), torch.zeros(2, 2, 5, 6, requires_grad=True)
+    assert_close(adaption(x, shape), torch.conv2d(x, adaption.weight, padding=1).relu())
+    assert not torch.allclose(adaption(x, shape + 1), adaption(x, shape))
+    adaption(x, shape).sum().backward()
+    assert shape.grad is None
+
+
+def test_the_atss_ladder_and_table_are_one_override_a_step():
+    ladder = ["head.predictor.group_norm=true", "head/box_loss=giou", "head.assigner.centre_in_box=true"]
+    ladder += ["head/quality=centerness", "head.predictor.level_scale=true"]
+    variants = [ladder[:rung] for rung in range(6)]
+    by_position = [*ladder[:2], *ladder[3:], "head/assigner=in_box"]
+    variants += [[*ladder, "head/coder=distances"], by_position, [*by_position, "head/coder=distances"]]
+    batch, totals = make_batch([[*SCENE[0], [21, 41, 27, 43]]]), []
+    for variant in variants:
+        model = make_model("head=retinanet", "head/prior=square", *variant)
+        totals.append((losses(model, batch)["loss/total"].item(), len(list(model.parameters()))))
+    assert len(set(totals)) == len(variants) and all(math.isfinite(total) for total, _ in totals)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "reason"),
+    [
+        ("head=fcos head.densify=[2]", "priors are points"),
+        ("head=retinanet head/coder=cell", "can reach"),
+        ("head=yolov5 head/coder=cell", "can reach"),
+        ("head=retinanet head/box_loss=darknet", "sigmoid codes"),
+        ("head=yolov3 head/quality=none", "Nothing would learn the background"),
+        ("head=ssd head/class_loss=object_softmax", "Nothing would learn the background"),
+        ("head=guided_retinanet head/prior=retinanet", "one base square"),
+        ("head=yolov1 neck=fpn head.levels=[3,4]", "reads one map"),
+    ],
+)
+def test_senseless_combinations_are_refused_with_the_reason(overrides, reason):
+    with pytest.raises(UserError, match=reason):
+        make_model(*overrides.split())
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_every_neck_works_or_is_refused(head):
+    batch = make_batch(SCENE, sizes=[(96, 64), (70, 50)])
+    for neck in NECKS:
+        if head.startswith("guided") and neck in ("single", "passthrough", "trident"):
+            with pytest.raises(UserError, match="one map for each"):
+                make_model(f"head={head}", f"neck={neck}")
+            continue
+        model = make_model(f"head={head}", f"neck={neck}")
+        values = losses(model, batch)
+        values["loss/total"].backward()
+        assert values["assignment/positives_per_object"] > 0.5, neck
+        assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters()), neck
+        with torch.no_grad():
+            found = model.eval().head.detect(model(batch.images), batch, Selection(score_floor=0))
+        assert found.boxes.shape == (2, 100, 4) and (found.labels[:, 0] >= 0).all(), neck

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import run
+from helpers import HEADS, NECKS, run
 
 pytestmark = pytest.mark.slow
 MAIN_HEADS = ["fcos", "ssd", "faster_rcnn"]
@@ -14,9 +14,14 @@ def trained(folder, *overrides):
     return json.loads((folder / "metrics.json").read_text())
 
 
-@pytest.mark.parametrize("head", MAIN_HEADS)
-def test_the_demo_learns_shapes(tmp_path, head):
-    assert trained(tmp_path, f"head={head}")["AP50"] >= 0.8
+@pytest.mark.parametrize("head", HEADS)
+def test_every_head_learns_shapes(tmp_path, head):
+    assert trained(tmp_path, f"head={head}")["AP50"] >= (0.8 if head in MAIN_HEADS else 0.5)
+
+
+@pytest.mark.parametrize("neck", [*(neck for neck in NECKS if neck != "fpn"), "trident neck.fast=true"])
+def test_retinanet_learns_shapes_on_every_neck(tmp_path, neck):
+    assert trained(tmp_path, "head=retinanet", *f"neck={neck}".split())["AP50"] >= 0.5
 
 
 @pytest.mark.parametrize("head", MAIN_HEADS)

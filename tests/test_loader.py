@@ -99,3 +99,44 @@ def test_shapes_are_seeded_varied_and_drawn_where_labelled():
         rows, columns = np.nonzero(np.asarray(single.read_image(index, (128, 128))).max(2) == 0)  # the black outline
         drawn = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
         assert drawn == pytest.approx([x, y, x + width, y + height], abs=0.51)
+
+
+@given(st.integers(0, 10_000), st.booleans(), st.sampled_from([1, 4]), st.sampled_from([1, 0.5]))
+def test_boxes_follow_their_pixels_through_every_augmentation(seed, crop, zoom_out, jitter):
+    augment = Augment(flip=0.5, scale_jitter=jitter, zoom_out=zoom_out, crop=crop)
+    batches = Batches(white_boxes([(400, 200)], [(100, 40, 160, 100)]), Resize(200, 200), 1, augment)
+    sample = batches.sample(0, np.random.default_rng(seed))
+    rows, columns = np.nonzero(np.asarray(sample.image).min(2) > 128)
+    assert sample.boxes[0] == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=1)
+    assert sample.image.width <= 200 and sample.image.height <= 100 and not sample.ignore[0]
+
+
+def test_each_augmentation_has_its_range():
+    def draws(**options):
+        dataset = white_boxes([(200, 100)], [(80, 40, 20, 20)])
+        batches = Batches(dataset, Resize(200, 200), 1, Augment(**options))
+        return [batches.sample(0, np.random.default_rng(seed)) for seed in range(100)]
+
+    def widths(samples):
+        values = [sample.boxes[0, 2] - sample.boxes[0, 0] for sample in samples]
+        return min(values), max(values)
+
+    assert widths(draws(scale_jitter=0.5)) == pytest.approx((10, 20), abs=0.5)
+    assert widths(draws(zoom_out=4)) == pytest.approx((5, 20), abs=0.5)
+    assert 40 < widths(draws(crop=True))[1] <= 20 / 0.3 + 1
+    assert widths(draws(colour=True)) == (20, 20)
+    assert len({sample.image.getpixel((90, 50)) for sample in draws(colour=True)}) > 20
+
+
+def test_an_object_that_a_crop_mostly_cuts_off_becomes_an_ignore_region():
+    boxes = np.array([[45.0, 45, 55, 55], [0, 0, 30, 100]])  # the second is 30 x 100, against the left edge
+    objects, seen = (boxes, np.arange(2), np.zeros(2, bool)), set()
+    for seed in range(200):
+        sample = Augment(crop=True)(
+            lambda size: Image.new("RGB", size), np.array([100, 100]), objects, np.random.default_rng(seed)
+        )
+        if len(sample.labels) == 2 and min(sample.boxes[0, :2]) > 0 and (sample.boxes[0, 2:] < sample.image.size).all():
+            shown = (sample.boxes[1, 2] - sample.boxes[1, 0]) / (sample.boxes[0, 2] - sample.boxes[0, 0]) * 10
+            seen.add(bool(sample.ignore[1]))
+            assert sample.ignore[1] == (shown < 15) or abs(shown - 15) < 1
+    assert seen == {True, False}
