@@ -32,6 +32,7 @@ class Dataset:
     read_image: ImageSource | None = None  # None for labels with no images
     problems: tuple[str, ...] = ()  # oddities that did not stop the reading, a sentence each
     file_names: NDArray[np.str_] | None = None  # [I] below the image folder; None for generated images
+    held_out: bool = False  # a validation split carved from the training images
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -15,6 +15,8 @@ from detectors.errors import choose
 from detectors.evaluation.detections import Detections
 
 EVALUATORS = {"ultrafast": "ultrafast_pycocotools", "pycocotools": "pycocotools"}
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+UNMATCHED = -1
 
 
 class Curves(NamedTuple):
@@ -29,6 +31,48 @@ class Curves(NamedTuple):
 
 def evaluate(dataset: Dataset, detections: Detections, limits: Sequence[int], evaluator: str) -> Curves:
     """`limits` are the numbers of detections counted per image and class, ascending."""
+    with redirect_stdout(io.StringIO()):
+        evaluation = _evaluation(dataset, detections, limits, evaluator)
+        evaluation.evaluate()
+        evaluation.accumulate()
+    return Curves(evaluation.eval["precision"], evaluation.eval["recall"])
+
+
+def matched(
+    dataset: Dataset, detections: Detections, max_detections: int
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Hits [10, D] and counted [10, D], as `found_objects` gives them. What is counted and no hit is a false alarm."""
+    objects, counted = found_objects(dataset, detections, max_detections)
+    return objects != UNMATCHED, counted
+
+
+def found_objects(
+    dataset: Dataset, detections: Detections, max_detections: int
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """The matching behind AP, for each IoU threshold and detection, over all sizes.
+
+    Returns:
+        objects: [10, D] the index of the object that each detection found, or UNMATCHED.
+        counted: [10, D] false for a detection that is past the limit or that matched an ignore region.
+    """
+    shape = len(IOU_THRESHOLDS), len(detections)
+    objects, counted = np.full(shape, UNMATCHED), np.zeros(shape, bool)
+    if not len(detections):
+        return objects, counted
+    with redirect_stdout(io.StringIO()):
+        evaluation = _evaluation(dataset, detections, [max_detections], "ultrafast")
+        evaluation.params.areaRng, evaluation.params.areaRngLbl = evaluation.params.areaRng[:1], ["all"]
+        evaluation.evaluate()
+        for row, threshold in enumerate(IOU_THRESHOLDS):
+            verdicts, _ = evaluation.per_instance(threshold)
+            kept = ~verdicts["ignore"]
+            columns, ids = verdicts["dt_id"][kept] - 1, verdicts["gt_id"][kept]  # both are numbered from 1
+            objects[row, columns], counted[row, columns] = np.where(ids > 0, ids - 1, UNMATCHED), True
+    return objects, counted
+
+
+def _evaluation(dataset: Dataset, detections: Detections, limits: Sequence[int], evaluator: str) -> Any:
+    """The library's COCOeval, ready to run."""
     library = choose("evaluator", evaluator, EVALUATORS)
     coco, cocoeval = (import_module(f"{library}.{module}") for module in ("coco", "cocoeval"))
     image_numbers = _image_numbers(dataset)
@@ -44,14 +88,11 @@ def evaluate(dataset: Dataset, detections: Detections, limits: Sequence[int], ev
         handle.createIndex()
         return handle
 
-    with redirect_stdout(io.StringIO()):
-        truth = indexed(_annotations(dataset, image_numbers))
-        found = truth.loadRes(_rows(detections, image_numbers)) if len(detections) else indexed([])
-        evaluation = cocoeval.COCOeval(truth, found, "bbox")
-        evaluation.params.maxDets = list(limits)
-        evaluation.evaluate()
-        evaluation.accumulate()
-    return Curves(evaluation.eval["precision"], evaluation.eval["recall"])
+    truth = indexed(_annotations(dataset, image_numbers))
+    found = truth.loadRes(_rows(detections, image_numbers)) if len(detections) else indexed([])
+    evaluation = cocoeval.COCOeval(truth, found, "bbox")
+    evaluation.params.maxDets = list(limits)
+    return evaluation
 
 
 def _image_numbers(dataset: Dataset) -> NDArray[np.int64]:
