@@ -10,8 +10,9 @@ from detectors.cli.config import Config, is_sweep, launch
 from detectors.cli.overrides import key_of
 from detectors.data import read_coco_labels
 from detectors.errors import require
-from detectors.evaluation import read_results, score, write_results
+from detectors.evaluation import details, detection_limit, read_results, score, write_results
 from detectors.files import write_json
+from detectors.reports.details import detail_tables
 from detectors.reports.tables import metrics_table
 from detectors.training.run_folder import RunFolder
 
@@ -32,7 +33,7 @@ def main(arguments: list[str]) -> None:
         require(not RunFolder(folder).started, f"{folder} holds a training run's results. Choose another output_dir.")
         metrics = score_checkpoint(config, folder) if config["checkpoint"] else score_file(config)
         write_json(folder / "metrics.json", metrics)
-        terminal.report(metrics, as_json, metrics_table(metrics))
+        terminal.report(metrics, as_json, metrics_table(metrics), *detail_tables(metrics["details"]))
         terminal.say(f"Wrote {folder / 'metrics.json'}")
 
     launch("eval", job, arguments)
@@ -45,11 +46,10 @@ def score_file(config: Config) -> dict[str, Any]:
         require("_target_" in config["data"], USAGE)
         dataset = build(_given(config["data"]), "data", split=config["split"])
     _note(dataset.problems)
-    limit = config["test"]["max_detections"]
-    metrics = score(
-        dataset, read_results(config["detections"], dataset), 100 if limit is None else limit, config["evaluator"]
-    )
-    return metrics
+    limit = detection_limit(dataset, config["test"]["max_detections"])
+    detections = read_results(config["detections"], dataset)
+    metrics = score(dataset, detections, limit, config["evaluator"])
+    return metrics | {"max_detections": limit, "details": details(dataset, detections, limit)}
 
 
 def score_checkpoint(config: Config, folder: Path) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def score_checkpoint(config: Config, folder: Path) -> dict[str, Any]:
     with terminal.progress_bar(len(dataset), "image") as bar:
         validation = validator(model, progress=bar.update)
     write_results(folder / "detections.json", validation.detections, dataset)
-    return validation.metrics
+    return validation.metrics | {"details": details(dataset, validation.detections, validator.selection.max_detections)}
 
 
 def _given(settings: Config) -> Config:

@@ -43,7 +43,7 @@ def matched(
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Hits [10, D] and counted [10, D], as `found_objects` gives them. What is counted and no hit is a false alarm."""
     objects, counted = found_objects(dataset, detections, max_detections)
-    return objects != UNMATCHED, counted
+    return (objects != UNMATCHED) & counted, counted
 
 
 def found_objects(
@@ -52,7 +52,7 @@ def found_objects(
     """The matching behind AP, for each IoU threshold and detection, over all sizes.
 
     Returns:
-        objects: [10, D] the index of the object that each detection found, or UNMATCHED.
+        objects: [10, D] the index of the object or ignore region that each detection matched, or UNMATCHED.
         counted: [10, D] false for a detection that is past the limit or that matched an ignore region.
     """
     shape = len(IOU_THRESHOLDS), len(detections)
@@ -65,10 +65,15 @@ def found_objects(
         evaluation.evaluate()
         for row, threshold in enumerate(IOU_THRESHOLDS):
             verdicts, _ = evaluation.per_instance(threshold)
-            kept = ~verdicts["ignore"]
-            columns, ids = verdicts["dt_id"][kept] - 1, verdicts["gt_id"][kept]  # both are numbered from 1
-            objects[row, columns], counted[row, columns] = np.where(ids > 0, ids - 1, UNMATCHED), True
+            columns, ids = verdicts["dt_id"] - 1, verdicts["gt_id"]  # both are numbered from 1
+            objects[row, columns] = np.where(ids > 0, ids - 1, UNMATCHED)
+            counted[row, columns] = ~verdicts["ignore"]
     return objects, counted
+
+
+def ranking(dataset: Dataset, detections: Detections) -> NDArray[np.int64]:
+    """[D] the detections from the best score down, with ties in pycocotools' order."""
+    return np.lexsort((_image_numbers(dataset)[detections.images], -detections.scores))
 
 
 def _evaluation(dataset: Dataset, detections: Detections, limits: Sequence[int], evaluator: str) -> Any:

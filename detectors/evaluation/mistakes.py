@@ -1,0 +1,54 @@
+"""What went wrong at one score threshold and IoU 0.5: errors by type, and the confusion matrix."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detectors.data.dataset import Dataset
+from detectors.evaluation.evaluators import UNMATCHED
+from detectors.evaluation.neighbours import nearest_objects
+
+_ON_OBJECT, _NEAR_OBJECT = 0.5, 0.1  # IoU
+
+
+def mistakes(
+    dataset: Dataset,
+    images: NDArray[np.int64],
+    boxes: NDArray[np.float64],
+    labels: NDArray[np.int64],
+    objects: NDArray[np.int64],
+) -> dict[str, Any]:
+    """From the counted detections above the threshold, best first. `objects` [N] is what each found, or UNMATCHED."""
+    alarms = objects == UNMATCHED
+    found = objects[~alarms]
+    missed = ~dataset.ignore
+    missed[found] = False
+    images, boxes, labels = images[alarms], boxes[alarms], labels[alarms]
+
+    def own_class(alarm: NDArray, each: NDArray) -> NDArray[np.bool_]:
+        return (labels[alarm] == dataset.labels[each]) & ~dataset.ignore[each]
+
+    own = nearest_objects(dataset, images, boxes, own_class)
+    nearest = nearest_objects(dataset, images, boxes, lambda _, each: ~dataset.ignore[each])
+    duplicate = own.ious >= _ON_OBJECT
+    wrong_class = (nearest.ious >= _ON_OBJECT) & ~duplicate
+    background = nearest.ious < _NEAR_OBJECT
+    location = ~(duplicate | wrong_class | background)
+    errors = {"class": wrong_class, "location": location, "duplicate": duplicate, "background": background}
+
+    # Each object and each detection enters the matrix once: a missed object pairs with its best box of a wrong class.
+    cells: Counter[tuple[str | None, str | None]] = Counter()
+    cells.update((dataset.classes[label],) * 2 for label in dataset.labels[found])
+    unpaired = missed.copy()
+    for label, each, confused in zip(labels, nearest.objects, wrong_class, strict=True):
+        truth = None
+        if confused and unpaired[each]:
+            truth, unpaired[each] = dataset.classes[dataset.labels[each]], False
+        cells[truth, dataset.classes[label]] += 1
+    cells.update((dataset.classes[label], None) for label in dataset.labels[unpaired])
+    return {
+        "errors": {kind: int(mask.sum()) for kind, mask in (errors | {"missed": missed}).items()},
+        "confusion": [{"object": truth, "detected": guess, "count": n} for (truth, guess), n in cells.most_common()],
+    }
