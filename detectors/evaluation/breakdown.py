@@ -21,9 +21,10 @@ Indices = NDArray[np.int64]
 def details(dataset: Dataset, detections: Detections, max_detections: int) -> dict[str, Any]:
     """Plain values for metrics.json; docs/scoring.md defines each."""
     order = ranking(dataset, detections)
-    columns = detections.images, detections.boxes, detections.scores, detections.labels
-    images, boxes, scores, labels = (column[order] for column in columns)
-    objects, counted = (verdicts[:, order] for verdicts in found_objects(dataset, detections, max_detections))
+    images, boxes = detections.images[order], detections.boxes[order]
+    scores, labels = detections.scores[order], detections.labels[order]
+    objects, counted = found_objects(dataset, detections, max_detections)
+    objects, counted = objects[:, order], counted[:, order]
     hits, real = (objects != UNMATCHED) & counted, ~dataset.ignore  # [10, D], [M]
 
     def by_slice(names: Sequence[str], of_objects: Indices, of_false_alarms: Indices) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detectors.data.dataset import Dataset
+from detectors.data.dataset import Dataset, box_areas
 from detectors.data.ids import id_order
 from detectors.errors import choose
 from detectors.evaluation.detections import Detections
@@ -17,6 +17,7 @@ from detectors.evaluation.detections import Detections
 EVALUATORS = {"ultrafast": "ultrafast_pycocotools", "pycocotools": "pycocotools"}
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 UNMATCHED = -1
+LEAST_SIDE = 1e-6  # what an object of no width or height is given, so that its own box can match it
 
 
 class Curves(NamedTuple):
@@ -94,7 +95,7 @@ def _evaluation(dataset: Dataset, detections: Detections, limits: Sequence[int],
         return handle
 
     truth = indexed(_annotations(dataset, image_numbers))
-    found = truth.loadRes(_rows(detections, image_numbers)) if len(detections) else indexed([])
+    found = truth.loadRes(_rows(dataset, detections, image_numbers)) if len(detections) else indexed([])
     evaluation = cocoeval.COCOeval(truth, found, "bbox")
     evaluation.params.maxDets = list(limits)
     return evaluation
@@ -110,7 +111,8 @@ def _annotations(dataset: Dataset, image_numbers: NDArray[np.int64]) -> list[dic
     # The libraries drop `ignore`, but they do ignore an object whose area is outside the size range, and match it
     # by IoU. -1 is outside every range.
     areas = np.where(dataset.ignore, -1.0, dataset.areas)
-    columns = (image_numbers[dataset.image_of_objects()], dataset.labels, dataset.boxes, areas, dataset.crowd)
+    boxes = widened(dataset.boxes, LEAST_SIDE)
+    columns = (image_numbers[dataset.image_of_objects()], dataset.labels, boxes, areas, dataset.crowd)
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return [
         {"id": number, "image_id": image, "category_id": label, "bbox": box, "area": area, "iscrowd": int(crowd)}
@@ -118,9 +120,15 @@ def _annotations(dataset: Dataset, image_numbers: NDArray[np.int64]) -> list[dic
     ]
 
 
-def _rows(detections: Detections, image_numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+def _rows(dataset: Dataset, detections: Detections, image_numbers: NDArray[np.int64]) -> NDArray[np.float64]:
     """[D, 7] image, x, y, width, height, score, class."""
-    corners = detections.boxes[:, :2]
-    sides = detections.boxes[:, 2:].clip(min=0)  # a negative area would excuse a false alarm
-    columns = [image_numbers[detections.images], corners, sides, detections.scores, detections.labels]
+    # Elsewhere an empty detection stays empty, as in pycocotools. A negative area would excuse a false alarm.
+    beside_empty_objects = np.isin(detections.images, dataset.image_of_objects()[box_areas(dataset.boxes) == 0])
+    boxes = widened(detections.boxes, LEAST_SIDE * beside_empty_objects[:, None])
+    columns = [image_numbers[detections.images], boxes, detections.scores, detections.labels]
     return np.column_stack(columns).astype(np.float64)
+
+
+def widened(boxes: NDArray[np.float64], least_side: float | NDArray[np.floating]) -> NDArray[np.float64]:
+    """[N, 4] x, y, width, height, with no side under `least_side`."""
+    return np.hstack([boxes[:, :2], np.maximum(boxes[:, 2:], least_side)])

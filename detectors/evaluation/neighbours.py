@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.data.dataset import Dataset, box_areas
-from detectors.evaluation.evaluators import UNMATCHED
+from detectors.evaluation.evaluators import LEAST_SIDE, UNMATCHED, widened
 
 _PAIRS_AT_ONCE = 2**18  # bounds the memory on an image with thousands of objects
 
@@ -26,11 +26,12 @@ def nearest_objects(
         eligible: (indices of boxes [n, 1], indices of objects [m]) -> which pairs count, broadcastable to [n, m].
     """
     nearest = Nearest(np.full(len(boxes), UNMATCHED), np.zeros(len(boxes)))
+    boxes, labelled = widened(boxes, LEAST_SIDE), widened(dataset.boxes, LEAST_SIDE)
     for image, on_image in enumerate(grouped(images, len(dataset))):
         objects = np.arange(dataset.starts[image], dataset.starts[image + 1])
         if pairs := len(on_image) * len(objects):
             for rows in np.array_split(on_image, 1 + pairs // _PAIRS_AT_ONCE):
-                ious = _iou(boxes[rows], dataset.boxes[objects]) * eligible(rows[:, None], objects)
+                ious = _iou(boxes[rows], labelled[objects]) * eligible(rows[:, None], objects)
                 nearest.objects[rows], nearest.ious[rows] = objects[ious.argmax(axis=1)], ious.max(axis=1)
     nearest.objects[nearest.ious == 0] = UNMATCHED
     return nearest
@@ -46,4 +47,4 @@ def _iou(a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64]:
     starts = np.maximum(a[:, None, :2], b[:, :2])
     sides = (np.minimum((a[:, :2] + a[:, 2:])[:, None], b[:, :2] + b[:, 2:]) - starts).clip(min=0)
     shared = sides[..., 0] * sides[..., 1]
-    return shared / np.maximum(box_areas(a)[:, None] + box_areas(b) - shared, 1e-12)
+    return shared / (box_areas(a)[:, None] + box_areas(b) - shared)

@@ -36,7 +36,7 @@ def detail_tables(details: Details) -> list[Table]:
 
 
 def compared_detail_tables(groups: Mapping[str, Sequence[Details]]) -> list[Table]:
-    """`groups` holds each seed's details by group name. Every figure is a mean over seeds, in a column for its group."""
+    """`groups` holds each seed's details by group name. Figures are means over seeds, a column a group."""
     groups = {name: runs for name, runs in groups.items() if runs}
 
     def means(*keys: str, digits: int = 3) -> list[str]:
