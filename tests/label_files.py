@@ -1,4 +1,4 @@
-"""Small COCO files for the tests to read."""
+"""Small label files for the tests to read."""
 
 import json
 
@@ -18,9 +18,7 @@ def coco_labels(annotations, image_ids=(1,), categories=((1, "cat"),)):
 
 
 def write_json(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content), encoding="utf-8")
-    return path
+    return write_text(path, json.dumps(content))
 
 
 def write_image(path, size=(80, 60), colour="red"):
@@ -32,3 +30,14 @@ def write_roboflow(folder, labels):
     for image in labels["images"]:
         write_image(folder / image["file_name"].replace("\\", "/"))
     return write_json(folder / "_annotations.coco.json", labels)
+
+
+def voc_object(name="cat", corners=(10, 20, 30, 50), extra="", tag="object"):
+    box = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>".format(*corners)
+    return f"<{tag}>{extra}<name>{name}</name>{box}</{tag}>"
+
+
+def write_text(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path

@@ -32,6 +32,11 @@ def test_objects_are_grouped_by_image_and_kept_as_read(tmp_path):
         ("annotations/instances_val2014.json", "val2014"),
         ("valid/_annotations.coco.json", "valid"),
         ("val/_annotations.coco.json", "val"),
+        ("annotations/instances_Validation.json", "images/Validation"),
+        ("annotations/pets_val.json", "images"),
+        ("val.json", "val_pictures"),
+        ("val/labels.json", "val/data"),
+        ("valid/annotations/all.json", "valid/images"),
     ],
 )
 def test_each_layout_is_found_without_reading_other_splits(tmp_path, labels_file, image_folder):
@@ -39,7 +44,55 @@ def test_each_layout_is_found_without_reading_other_splits(tmp_path, labels_file
     write_json(root / labels_file, coco_labels([annotation()]))
     write_image(root / image_folder / "1.jpg", colour="white")
     write_json(root / "train/_annotations.coco.json", "not labels")
+    write_json(root / "runs/val_results.json", [])
+    write_image(root / "train/1.jpg", colour="black")
     assert read_coco("val", root).read_image(0, (8, 6)).getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_another_split_s_images_never_stand_in_for_missing_ones(tmp_path):
+    write_json(tmp_path / "val.json", coco_labels([]))
+    write_image(tmp_path / "train/1.jpg")
+    with pytest.raises(UserError, match="lacks images"):
+        read_coco("val", tmp_path)
+
+
+def test_two_folders_that_fit_equally_are_left_to_the_user(tmp_path):
+    write_json(tmp_path / "val.json", coco_labels([]))
+    for folder, colour in (("rgb", "white"), ("depth", "black")):
+        write_image(tmp_path / folder / "1.jpg", colour=colour)
+    with pytest.raises(UserError, match=r"data\.val_images=FOLDER"):
+        read_coco("val", tmp_path)
+    assert read_coco("val", tmp_path, val_images=tmp_path / "rgb").read_image(0, (1, 1)).getpixel((0, 0))[0] == 255
+
+
+def test_given_label_files_are_the_only_ones_read(tmp_path):
+    write_roboflow(tmp_path / "root/val", coco_labels([], image_ids=(99,)))
+    mine = write_roboflow(tmp_path / "mine", coco_labels([], image_ids=range(5)))
+    for root in (tmp_path / "root", tmp_path / "absent"):
+        assert read_coco("val", root, train_labels=mine).held_out
+
+
+def test_paths_on_the_labelling_server_are_cut_to_file_names(tmp_path):
+    labels = coco_labels([annotation()])
+    labels["images"][0]["file_name"] = "/data/upload/3/1.jpg"
+    write_json(tmp_path / "val.json", labels)
+    write_image(tmp_path / "images/1.jpg")
+    dataset = read_coco("val", tmp_path)
+    assert dataset.image_paths() == [(tmp_path / "images/1.jpg").as_posix()]
+    assert "taken from" in dataset.problems[0]
+
+
+def test_entries_repeated_whole_count_once(tmp_path):
+    labels = coco_labels([annotation()], image_ids=(1, 1), categories=((1, "cat"), (1, "cat")))
+    dataset = read_coco_labels(write_json(tmp_path / "labels.json", labels))
+    assert (len(dataset), dataset.classes, len(dataset.problems)) == (1, ("cat",), 2)
+
+
+def test_an_image_may_have_thousands_of_boxes_but_not_any_number(tmp_path):
+    path = tmp_path / "labels.json"
+    assert len(read_coco_labels(write_json(path, coco_labels([annotation()] * 20_000))).boxes) == 20_000
+    with pytest.raises(UserError, match="image 1 has more than 20,000 boxes"):
+        read_coco_labels(write_json(path, coco_labels([annotation()] * 20_001)))
 
 
 def test_of_several_years_the_one_with_images_is_read_and_two_are_refused(tmp_path):
@@ -54,9 +107,9 @@ def test_of_several_years_the_one_with_images_is_read_and_two_are_refused(tmp_pa
 
 def test_limit_keeps_the_first_images_and_every_class(tmp_path):
     annotations = [annotation(image_id=2, category_id=2), annotation((1, 2, 3, 4), image_id=7)]
-    write_roboflow(tmp_path / "train", coco_labels(annotations, (7, 2), ((1, "cat"), (2, "dog"))))
-    (tmp_path / "train/2.jpg").unlink()
-    dataset = read_coco("train", tmp_path, limit=1)
+    write_roboflow(tmp_path / "val", coco_labels(annotations, (7, 2), ((1, "cat"), (2, "dog"))))
+    (tmp_path / "val/2.jpg").unlink()
+    dataset = read_coco("val", tmp_path, limit=1)
     assert (dataset.image_ids.tolist(), dataset.starts.tolist()) == ([7], [0, 1])
     assert (dataset.boxes.tolist(), dataset.classes) == ([[1, 2, 3, 4]], ("cat", "dog"))
 
@@ -65,8 +118,8 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):
     labels = coco_labels([annotation()], categories=((1, "猫"),))
     labels["images"][0]["file_name"] = "day one\\1.jpg"
     text = json.dumps(labels, indent=1, ensure_ascii=False).replace("\n", "\r\n")
-    write_roboflow(tmp_path / "train", labels).write_bytes(text.encode("utf-8-sig"))
-    dataset = read_coco("train", tmp_path)
+    write_roboflow(tmp_path / "val", labels).write_bytes(text.encode("utf-8-sig"))
+    dataset = read_coco("val", tmp_path)
     assert (dataset.classes, dataset.file_names.tolist()) == (("猫",), ["day one/1.jpg"])
 
 
@@ -86,21 +139,17 @@ def test_repeated_annotation_ids_and_class_names_are_kept_and_reported(tmp_path)
 
 
 def test_missing_images_are_listed_up_front(tmp_path):
-    write_json(tmp_path / "train/_annotations.coco.json", coco_labels([], image_ids=(1, 2, 3)))
-    write_image(tmp_path / "train/2.jpg")
-    with pytest.raises(UserError, match=r"lacks 2 of 3 images: 1\.jpg, 3\.jpg"):
-        read_coco("train", tmp_path)
+    write_json(tmp_path / "val/_annotations.coco.json", coco_labels([], image_ids=(1, 2, 3)))
+    write_image(tmp_path / "val/2.jpg")
+    with pytest.raises(UserError, match=r"lacks images \(2\): 1\.jpg, 3\.jpg"):
+        read_coco("val", tmp_path)
 
 
-def test_an_unstated_size_is_measured_and_a_wrong_one_refused(tmp_path):
+def test_an_unstated_size_is_measured(tmp_path):
     labels = coco_labels([annotation()])
     del labels["images"][0]["width"]
-    write_roboflow(tmp_path / "train", labels)
-    assert read_coco("train", tmp_path).sizes.tolist() == [[80, 60]]
-    labels["images"][0]["width"] = 160
-    write_roboflow(tmp_path / "train", labels)
-    with pytest.raises(UserError, match=r"1\.jpg is 80x60, but its labels state 160x60"):
-        read_coco("train", tmp_path)
+    write_roboflow(tmp_path / "val", labels)
+    assert read_coco("val", tmp_path).sizes.tolist() == [[80, 60]]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +160,7 @@ def test_an_unstated_size_is_measured_and_a_wrong_one_refused(tmp_path):
         (coco_labels([annotation((1, 2, 3))]), "annotations[0].bbox"),
         (coco_labels([annotation((1, 2, 3, float("nan")))]), "NaN"),
         (coco_labels([annotation((1, 2, 3, "inf"))]), "inf"),
-        (coco_labels([], image_ids=(4, "4")), "image id 4"),
+        (coco_labels([]) | {"images": [{"id": 4, "file_name": "a"}, {"id": "4", "file_name": "b"}]}, "image id 4"),
         (coco_labels([], categories=((3, "cat"), (3, "dog"))), "category id 3"),
         (coco_labels([], image_ids=()), "empty"),
         ({"images": [], "categories": []}, "field `annotations`"),
@@ -126,9 +175,9 @@ def test_a_malformed_file_is_refused_by_name(tmp_path, labels, named):
 
 
 def test_wrong_arguments_are_refused_by_name(tmp_path):
-    with pytest.raises(UserError, match="nowhere is not a folder"):
+    with pytest.raises(UserError, match=r"nowhere is not a folder.\\n.*anchorlab download coco"):
         read_coco("train", tmp_path / "nowhere")
-    with pytest.raises(UserError, match="no COCO test split"):
+    with pytest.raises(UserError, match=r"no test split.*\\n.*anchorlab download coco"):
         read_coco("test", tmp_path)
     with pytest.raises(UserError, match="'trainval'"):
         read_coco("trainval", tmp_path)

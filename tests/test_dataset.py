@@ -9,8 +9,8 @@ from detectors.data.coco import read_coco
 
 def pets(root):
     annotations = [annotation(category_id=each) for each in (5, 7, 9, 5)]
-    write_roboflow(root / "train", coco_labels(annotations, (1, 2), ((5, "cat"), (7, "dog"), (9, "eel"))))
-    return read_coco("train", root)
+    write_roboflow(root / "val", coco_labels(annotations, (1, 2), ((5, "cat"), (7, "dog"), (9, "eel"))))
+    return read_coco("val", root)
 
 
 def test_with_classes_relabels_by_name_and_keeps_every_object(tmp_path):
@@ -18,6 +18,11 @@ def test_with_classes_relabels_by_name_and_keeps_every_object(tmp_path):
     assert dataset.classes == ("eel", "fox", "cat", "dog")
     assert dataset.category_ids == (9, None, 5, 7)
     assert dataset.labels.tolist() == [2, 3, 0, 2]
+
+
+def test_the_fingerprint_stays_the_same_from_release_to_release(tmp_path):
+    """Otherwise an upgrade would refuse to resume a run."""
+    assert pets(tmp_path).fingerprint() == "666934147e7320a7"
 
 
 def test_fingerprint_does_not_depend_on_the_root(tmp_path):

@@ -1,11 +1,14 @@
 import pickle
+import struct
+import zlib
 
 import numpy as np
 import pytest
-from label_files import write_image
+from label_files import annotation, coco_labels, write_image, write_json
 from PIL import ExifTags, Image
 
-from detectors.data.images import ImageFiles, load_image, upright_size
+from detectors.data import image_files, read_coco
+from detectors.data.images import load_image, read_header
 from detectors.errors import UserError
 
 # How a camera stores an upright picture under each EXIF orientation.
@@ -34,7 +37,7 @@ def test_every_orientation_comes_out_upright(tmp_path, orientation, suffix):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     Image.fromarray(STORED[orientation](gradient(192, 128))).save(path, exif=exif)
-    assert upright_size(path) == (192, 128)
+    assert read_header(path).size == (192, 128)
     np.testing.assert_allclose(np.asarray(load_image(path, (24, 16)), float), gradient(24, 16), atol=8)
 
 
@@ -87,10 +90,83 @@ def test_float_pixels_are_refused_rather_than_clipped(tmp_path):
         load_image(tmp_path / "depth.tif", (4, 4))
 
 
-def test_a_worker_s_copy_checks_each_size_when_it_decodes(tmp_path):
-    write_image(tmp_path / "a.png", size=(80, 60))
-    files = ImageFiles(tmp_path, np.array(["a.png", "a.png"]), np.array([[80, 60], [60, 80]]))
-    files = pickle.loads(pickle.dumps(files))
-    assert files(0, (8, 6)).getpixel((7, 5)) == (255, 0, 0)
-    with pytest.raises(UserError, match=r"a\.png is 80x60, but its labels state 60x80\.\n.*EXIF"):
-        files(1, (6, 8))
+@pytest.mark.parametrize(("side", "allowed"), [(13_000, True), (13_100, False), (100_000, False)])
+@pytest.mark.filterwarnings("error")
+def test_the_pixel_limit_is_applied_from_the_header(tmp_path, side, allowed):
+    write_image(tmp_path / "huge.png")
+    content = (tmp_path / "huge.png").read_bytes()
+    header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
+    (tmp_path / "huge.png").write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
+    if allowed:
+        assert read_header(tmp_path / "huge.png").size == (side, side)
+    else:
+        with pytest.raises(UserError, match=r"huge\.png has more than the limit of 170,000,000 pixels"):
+            load_image(tmp_path / "huge.png", (8, 8))
+
+
+def write_stated(root, stated, boxes, orientation=1):
+    """A val split of images that are 80x60 when upright, with a stated size and a box (or None) each."""
+    annotations = [annotation(box, image) for image, box in enumerate(boxes) if box]
+    labels = coco_labels(annotations, range(len(boxes)))
+    (root / "val").mkdir()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    for image, (width, height) in zip(labels["images"], stated, strict=True):
+        image.update(width=width, height=height)
+        Image.fromarray(STORED[orientation](gradient(80, 60))).save(root / "val" / image["file_name"], exif=exif)
+    write_json(root / "val/labels.json", labels)
+
+
+CORNER, FAR_RIGHT, FAR_DOWN = (0, 0, 20, 20), (50, 0, 28, 20), (0, 50, 20, 28)
+
+
+@pytest.mark.parametrize(
+    ("stated", "boxes", "size", "said"),
+    [
+        ((800, 600), [CORNER], (800, 600), "scaled"),  # shrunk after labelling
+        ((53, 40), [CORNER], (53, 40), "scaled"),
+        ((40, 30), [CORNER, FAR_RIGHT], (80, 60), "replaced"),
+        ((100, 100), [CORNER, FAR_DOWN], (100, 100), "scaled"),
+        ((60, 80), [CORNER, FAR_RIGHT], (80, 60), "replaced"),  # width and height mixed up
+        ((100, 100), [None], (80, 60), "replaced"),
+    ],
+)
+def test_a_wrong_size_is_settled_where_shape_or_boxes_tell(tmp_path, stated, boxes, size, said):
+    write_stated(tmp_path, [stated] * len(boxes), boxes)
+    dataset = read_coco("val", tmp_path)
+    assert dataset.sizes.tolist() == [list(size)] * len(boxes)
+    assert dataset.boxes.tolist() == [list(box) for box in boxes if box]
+    assert said in dataset.problems[0] and "0.jpg is 80x60" in dataset.problems[0]
+    np.testing.assert_allclose(np.asarray(dataset.read_image(0, (8, 6)), float), gradient(8, 6), atol=8)
+
+
+@pytest.mark.parametrize(
+    ("stated", "boxes", "orientation"),
+    [
+        ((100, 100), [CORNER], 1),
+        ((60, 80), [CORNER], 6),
+        ((60, 80), [FAR_DOWN], 1),
+        ((60, 80), [FAR_DOWN, FAR_RIGHT], 6),
+    ],
+)
+def test_a_size_that_nothing_settles_is_left_to_the_user(tmp_path, stated, boxes, orientation):
+    write_stated(tmp_path, [stated] * len(boxes), boxes, orientation)
+    with pytest.raises(UserError, match=r"0\.jpg is 80x60 but stated as .*\n.*data\.boxes_follow"):
+        read_coco("val", tmp_path)
+    assert tuple(read_coco("val", tmp_path, boxes_follow="stated").sizes[0]) == stated
+    assert tuple(read_coco("val", tmp_path, boxes_follow="file").sizes[0]) == (80, 60)
+
+
+@pytest.mark.parametrize(("box", "shown"), [(FAR_DOWN, STORED[6](gradient(8, 6))), (FAR_RIGHT, gradient(8, 6))])
+def test_a_sideways_photo_is_shown_the_way_it_was_labelled(tmp_path, box, shown):
+    write_stated(tmp_path, [(60, 80)], [box], orientation=6)
+    dataset = read_coco("val", tmp_path)
+    np.testing.assert_allclose(np.asarray(dataset.read_image(0, tuple(dataset.sizes[0] // 10)), float), shown, atol=8)
+
+
+def test_a_size_outside_the_sample_is_checked_when_a_worker_decodes_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(image_files, "HEADERS_CHECKED_UP_FRONT", 1)
+    write_stated(tmp_path, [(80, 60), (60, 80)], [CORNER, CORNER])
+    with pytest.raises(UserError, match=r"1\.jpg is 80x60 but stated as 60x80"):
+        pickle.loads(pickle.dumps(read_coco("val", tmp_path))).read_image(1, (6, 8))
+    assert read_coco("val", tmp_path, boxes_follow="file").read_image(1, (8, 6)).size == (8, 6)

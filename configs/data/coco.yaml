@@ -4,3 +4,13 @@ defaults:
 _target_: detectors.data.read_coco
 root: data/coco
 limit: null # images a split
+val_share: 0.2 # of the training images, held out when the data has no val split
+boxes_follow: auto # where a stated size is not the image file's: stated, file, or auto to tell from the boxes
+
+# For layouts that are not found from the root: a JSON file and a folder for each split.
+train_labels: null
+train_images: null
+val_labels: null
+val_images: null
+test_labels: null
+test_images: null

@@ -7,7 +7,7 @@ from typing import Any
 from detectors.building import build
 from detectors.cli import terminal
 from detectors.cli.config import Config, is_sweep, launch
-from detectors.cli.overrides import key_of
+from detectors.cli.overrides import SPLIT_PATH_KEYS, key_of
 from detectors.data import read_coco_labels
 from detectors.errors import require
 from detectors.evaluation import details, detection_limit, read_results, score, write_results
@@ -61,8 +61,7 @@ def score_checkpoint(config: Config, folder: Path) -> dict[str, Any]:
     device, checkpoint = devices.pick_device(config["device"]), Checkpoint.load(config["checkpoint"])
     model = checkpoint.detector(config["allow"]).to(device)
     stored = checkpoint.config
-    data = ({} if "_target_" in config["data"] else stored["data"]) | _given(config["data"])
-    dataset = build(data, "data", split=config["split"])
+    dataset = build(_data(stored["data"], _given(config["data"])), "data", split=config["split"])
     unknown = [name for name in dataset.classes if name not in checkpoint.classes]
     require(
         len(unknown) < len(dataset.classes),
@@ -80,6 +79,14 @@ def score_checkpoint(config: Config, folder: Path) -> dict[str, Any]:
         validation = validator(model, progress=bar.update)
     write_results(folder / "detections.json", validation.detections, dataset)
     return validation.metrics | {"details": details(dataset, validation.detections, validator.selection.max_detections)}
+
+
+def _data(stored: Config, given: Config) -> Config:
+    """`data=` replaces the checkpoint's data settings, and `data.root=` replaces all its paths."""
+    if "_target_" in given:
+        return given
+    kept = {key: value for key, value in stored.items() if "root" not in given or f"data.{key}" not in SPLIT_PATH_KEYS}
+    return kept | given
 
 
 def _given(settings: Config) -> Config:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-PATH_KEYS = ("output_dir", "data.root", "backbone.weights", "checkpoint", "detections", "annotations")
+SPLIT_PATH_KEYS = tuple(f"data.{split}_{kind}" for split in ("train", "val", "test") for kind in ("labels", "images"))
+PATH_KEYS = ("output_dir", "data.root", *SPLIT_PATH_KEYS, "backbone.weights", "checkpoint", "detections", "annotations")
 NOT_PATHS = ("null", "imagenet")
 
 

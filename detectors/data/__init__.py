@@ -4,5 +4,6 @@ from detectors.data.coco import read_coco, read_coco_labels
 from detectors.data.dataset import Dataset
 from detectors.data.shapes import generate_shapes
 from detectors.data.voc import read_voc
+from detectors.data.yolo import read_yolo
 
-__all__ = ["Dataset", "generate_shapes", "read_coco", "read_coco_labels", "read_voc"]
+__all__ = ["Dataset", "generate_shapes", "read_coco", "read_coco_labels", "read_voc", "read_yolo"]

@@ -1,16 +1,23 @@
-"""COCO JSON, in the official folders or in Roboflow's."""
+"""COCO JSON."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import numpy as np
 
-from detectors.data.dataset import Dataset, UserId, box_areas
-from detectors.data.ids import id_array, id_order, indices_of
-from detectors.data.images import with_images
-from detectors.data.reading import SPLIT_NAMES, checked_root, read_json, repeated, some_of
-from detectors.errors import UserError
+from detectors.data import coco_layout
+from detectors.data.dataset import Dataset, Origins, UserId, box_areas
+from detectors.data.ids import distinct_names, id_array, id_order, positions_of
+from detectors.data.image_files import with_images
+from detectors.data.layout import SPLITS, UNSPLIT, base_name, checked_root, where_to_find
+from detectors.data.problems import faultless, listing, repeated, some_of
+from detectors.data.reading import read_json
+from detectors.data.splits import read_split
+from detectors.errors import require
 
 _Pixels = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Flag = bool | int | None  # int lets in the 0.0 and 1.0 of files written from tables
@@ -46,92 +53,131 @@ class _Labels(msgspec.Struct):
     categories: list[_Category]
 
 
-def read_coco(split: str, root: str | Path, limit: int | None = None) -> Dataset:
-    """One split with its images. `limit` keeps the first images of the file, and all its classes."""
-    labels_file, image_folder = _find_split(split, checked_root(split, root, limit))
-    dataset = read_coco_labels(labels_file, limit)
-    if dataset.file_names is not None and len(unnamed := dataset.image_ids[dataset.file_names == ""]):
-        raise UserError(f"{labels_file}: the image with id {unnamed[0]} has no file_name. Add it.")
-    return with_images(dataset, image_folder)
+_Entry = TypeVar("_Entry", _Image, _Category)
 
 
-def read_coco_labels(path: str | Path, limit: int | None = None) -> Dataset:
+def read_coco(
+    split: str,
+    root: str | Path,
+    limit: int | None = None,
+    val_share: float = 0.2,
+    boxes_follow: str = "auto",
+    train_labels: str | Path | None = None,
+    train_images: str | Path | None = None,
+    val_labels: str | Path | None = None,
+    val_images: str | Path | None = None,
+    test_labels: str | Path | None = None,
+    test_images: str | Path | None = None,
+) -> Dataset:
+    """One split with its images; docs/data.md explains the settings. Once a label file is given, no other is sought."""
+    given, folders = (
+        {name: Path(path).expanduser().absolute() for name, path in zip(SPLITS, paths, strict=True) if path}
+        for paths in ((train_labels, val_labels, test_labels), (train_images, val_images, test_images))
+    )
+    root = Path(root).expanduser().absolute() if given else checked_root(root, "coco")
+    files = {name: [path] for name, path in given.items()} or coco_layout.label_files(root)
+
+    def read(name: str) -> Dataset:
+        path = given.get(name) or coco_layout.the_one(files[name], root, name)
+        near = root if path.is_relative_to(root) else coco_layout.home_of(path)
+        return _with_folder(_read_labels(path), path, name, near, folders.get("train" if name == UNSPLIT else name))
+
+    where = f"among the label files given. Add data.{split}_labels=FILE."
+    if not given:
+        way_out = f"Name its JSON file or folder `{split}`." if files else where_to_find("coco")
+        where = f"of COCO labels in {root}.\n{way_out}"
+    dataset = read_split(split, {name: partial(read, name) for name in files}, limit, val_share, where)
+    unused = files.get(UNSPLIT, []) if "train" in files else []
+    problems = listing("Label files that name no single split are left out", unused)
+    return faultless(with_images(dataset.noting(problems), boxes_follow))
+
+
+def read_coco_labels(path: str | Path) -> Dataset:
     """One annotation file, with no images. A size that it does not state is 0."""
-    path = Path(path).expanduser()
+    return faultless(_read_labels(Path(path).expanduser()))
+
+
+def _with_folder(dataset: Dataset, path: Path, split: str, near: Path, given: Path | None) -> Dataset:
+    assert dataset.file_names is not None
+    unnamed = dataset.image_ids[dataset.file_names == ""].tolist()
+    require(not unnamed, f"{path}: the image with id {some_of(unnamed)} has no file_name. Add it.")
+
+    def folder_of(names: list[str]) -> Path | None:
+        if given is None:
+            return coco_layout.image_folder(near, path, split, names)
+        return given if any((given / name).is_file() for name in names) else None
+
+    names = dataset.file_names.tolist()
+    if folder := folder_of(names):
+        return replace(dataset, image_folder=folder)
+    # Some tools write the path that the image had on their own server.
+    bare = [base_name(name) for name in names]
+    if bare != names and not repeated(bare) and (folder := folder_of(bare)):
+        note = f"The folders in the file names of {path} are not there, so its images are taken from {folder}."
+        return replace(dataset, image_folder=folder, file_names=np.array(bare)).noting([note])
+    return replace(dataset, image_folder=given or coco_layout.usual_folder(path))
+
+
+def _read_labels(path: Path) -> Dataset:
     file = read_json(path, _Labels, 'COCO labels: an object with "images", "annotations" and "categories"')
-    if not file.images:
-        raise UserError(f'{path} has an empty "images" list. Export the labels again with their images.')
-    categories = sorted(file.categories, key=lambda category: id_order(category.id))
-    category_ids = tuple(category.id for category in categories)
-    image_ids = [image.id for image in file.images]
-    for kind, ids in (("image", image_ids), ("category", category_ids)):
-        if twice := repeated(map(str, ids)):
-            raise UserError(f"{path} lists the {kind} id {some_of(twice)} more than once. Give each {kind} its own id.")
+    require(file.images, f'{path} has an empty "images" list. Export the labels again with their images.')
+    problems = list[str]()
+    images = _once_each(file.images, "image", path, problems)
+    categories = sorted(_once_each(file.categories, "category", path, problems), key=lambda each: id_order(each.id))
+    image_ids, category_ids = [image.id for image in images], tuple(category.id for category in categories)
+    names = [str(category.id if category.name is None else category.name) for category in categories]
+    classes, renamed = distinct_names(names, category_ids, path)
+    problems += renamed
 
-    images = file.images[:limit]
-    owners = indices_of([each.image_id for each in file.annotations], image_ids, "image_id", path)
-    starts = np.concatenate([[0], np.bincount(owners, minlength=len(images)).cumsum()])[: len(images) + 1]
-    objects = [file.annotations[index] for index in np.argsort(owners, kind="stable")[: starts[-1]].tolist()]
-
-    boxes = np.array([each.bbox for each in objects], dtype=np.float64).reshape(-1, 4)
-    if len(broken := np.flatnonzero(~np.isfinite(boxes).all(axis=1))):
-        first = objects[broken[0]]
-        raise UserError(f"{path}: image {first.image_id} has the bbox {list(first.bbox)}. Correct or remove it.")
-    stated_areas = np.array([each.area for each in objects], dtype=np.float64)  # None becomes NaN
-    crowd = np.array([each.iscrowd for each in objects], dtype=bool)
-    classes, problems = _class_names(categories, path)
+    objects = file.annotations
     if twice := repeated(str(each.id) for each in objects if each.id is not None):
         problems.append(f"{path} repeats the annotation id {some_of(twice)}; every object is kept.")
+    owners = positions_of([each.image_id for each in objects], image_ids)
+    labels = positions_of([each.category_id for each in objects], category_ids)
+    boxes = np.array([each.bbox for each in objects], dtype=np.float64).reshape(-1, 4)
+    areas = np.array([each.area for each in objects], dtype=np.float64)  # None becomes NaN
+    crowd = np.array([each.iscrowd for each in objects], dtype=bool)
+    ignore = crowd | np.array([each.ignore or each.difficult for each in objects], dtype=bool)
 
+    faults, usable = list[str](), np.ones(len(objects), bool)
+    for field, what, wrong in (
+        ("image_id", "an image that is not listed", owners < 0),
+        ("category_id", "a category that is not listed", labels < 0),
+        ("bbox", "a box that is no number of pixels", ~(abs(boxes) < 2**31).all(axis=1)),
+    ):
+        cases = [f"{field} {getattr(objects[index], field)} at annotations[{index}]" for index in np.flatnonzero(wrong)]
+        faults += listing(f"{path} has annotations with {what}", cases, "Correct or remove them.")
+        usable &= ~wrong
+    order = np.flatnonzero(usable)[np.argsort(owners[usable], kind="stable")]
+    boxes, areas = boxes[order], areas[order]
     return Dataset(
         classes=classes,
         category_ids=category_ids,
-        image_ids=id_array(image_ids[:limit]),
+        image_ids=id_array(image_ids),
         sizes=np.array([(image.width or 0, image.height or 0) for image in images], dtype=np.int64),
-        starts=starts,
+        starts=np.concatenate([[0], np.bincount(owners[order], minlength=len(images)).cumsum()]),
         boxes=boxes,
-        areas=np.where(np.isfinite(stated_areas) & (stated_areas >= 0), stated_areas, box_areas(boxes)),
-        labels=indices_of([each.category_id for each in objects], category_ids, "category_id", path),
-        ignore=crowd | np.array([each.ignore or each.difficult for each in objects], dtype=bool),
-        crowd=crowd,
-        problems=tuple(problems),
+        areas=np.where(np.isfinite(areas) & (areas >= 0), areas, box_areas(boxes)),
+        labels=labels[order],
+        ignore=ignore[order],
+        crowd=crowd[order],
         file_names=np.array([image.file_name.replace("\\", "/") for image in images]),
-    )
+        origins=Origins(
+            path.parent.parent, np.broadcast_to(f"{path.parent.name}/{path.name}", len(images)), order, _entry
+        ),
+    ).noting(problems, faults)
 
 
-def _class_names(categories: list[_Category], path: Path) -> tuple[tuple[str, ...], list[str]]:
-    """Distinct names, since splits are matched by name, and a problem for each that had to change.
-
-    The highest id keeps a shared name: Roboflow's unused category 0 is often named after a real class.
-    """
-    names = [str(category.id if category.name is None else category.name) for category in categories]
-    keeper = {name: index for index, name in enumerate(names)}
-    problems = []
-    for index, (name, category) in enumerate(zip(tuple(names), categories, strict=True)):
-        if keeper[name] != index:
-            names[index] = f"{name} (id {category.id})"
-            problems.append(f"{path} has several categories named {name!r}; one is read as {names[index]!r}.")
-    return tuple(names), problems
+def _once_each(entries: Sequence[_Entry], kind: str, path: Path, problems: list[str]) -> list[_Entry]:
+    """Merged exports repeat whole entries, which is harmless. Two different ones with one id cannot be told apart."""
+    first: dict[str, _Entry] = {}
+    clashes = [each.id for each in entries if first.setdefault(str(each.id), each) != each]
+    require(not clashes, f"{path} lists the {kind} id {some_of(clashes)} more than once. Give each {kind} its own id.")
+    if len(first) < len(entries):
+        problems += listing(f"{path} repeats {kind} entries, which count once", repeated(each.id for each in entries))
+    return list(first.values())
 
 
-def _find_split(split: str, root: Path) -> tuple[Path, Path]:
-    """The split's annotation file and image folder."""
-    found = [
-        (file, root / file.stem.removeprefix("instances_"))
-        for pattern in (f"instances_{split}.json", f"instances_{split}[0-9][0-9][0-9][0-9].json")
-        for file in sorted(root.glob(f"annotations/{pattern}"))
-    ]
-    found += [
-        (file, file.parent) for name in SPLIT_NAMES[split] for file in root.glob(f"{name}/_annotations.coco.json")
-    ]
-    if not found:
-        raise UserError(
-            f"{root} has no COCO {split} split: neither annotations/instances_{split}2017.json (any year) "
-            f"nor {split}/_annotations.coco.json.\nSet data.root to the folder that holds one of these."
-        )
-    # Several years' labels often lie together beside one year's images.
-    usable = [(file, folder) for file, folder in found if folder.is_dir()] or found[-1:]
-    if len(usable) > 1:
-        files = some_of([file.relative_to(root) for file, _ in usable])
-        raise UserError(f"{root} has several {split} splits: {files}.\nSet data.root to a folder with only one.")
-    return usable[0]
+def _entry(path: Path, index: int) -> str:
+    """A line would not help: these files are usually one long line."""
+    return f" annotations[{index}]"

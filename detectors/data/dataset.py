@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,15 @@ from PIL.Image import Image
 UserId = int | str
 ImageSource = Callable[[int, tuple[int, int]], Image]
 """(image index, (width, height)) -> that image, upright, in RGB, resized."""
+
+
+class Origins(NamedTuple):
+    """Where each object is written, for messages."""
+
+    folder: Path
+    files: NDArray[np.str_]  # [I] below the folder
+    places: NDArray[np.int64]  # [M] within the file
+    describe: Callable[[Path, int], str]  # (file, place) -> what follows the file's name, such as ":12"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +43,9 @@ class Dataset:
     problems: tuple[str, ...] = ()  # oddities that did not stop the reading, a sentence each
     file_names: NDArray[np.str_] | None = None  # [I] below the image folder; None for generated images
     held_out: bool = False  # a validation split carved from the training images
+    image_folder: Path | None = None
+    origins: Origins | None = None
+    faults: tuple[str, ...] = ()  # what forbids training and scoring; only `inspect` sees a Dataset that has any
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -49,6 +62,38 @@ class Dataset:
         boxes = self.boxes if image is None else self.boxes[self.objects_of(image)]
         limits = self.sizes[self.image_of_objects() if image is None else image]
         return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).clip(0, np.tile(limits, 2))
+
+    def image_paths(self) -> list[str]:
+        """Empty for generated images."""
+        if self.image_folder is None or self.file_names is None:
+            return []
+        folder = self.image_folder.as_posix()
+        return [f"{folder}/{name}" for name in self.file_names.tolist()]
+
+    def place_of(self, index: int) -> str:
+        """Where an object is written, such as 'labels/a.txt:12'."""
+        image = np.searchsorted(self.starts, index, side="right") - 1
+        if self.origins is None:
+            return f"image {self.image_ids[image]}"
+        folder, files, places, describe = self.origins
+        return f"{files[image]}{describe(folder / files[image], int(places[index]))}"
+
+    def noting(self, problems: Iterable[str] = (), faults: Iterable[str] = ()) -> Self:
+        return replace(self, problems=(*self.problems, *problems), faults=(*self.faults, *faults))
+
+    def subset(self, images: NDArray[np.int64]) -> Self:
+        """The labels of these images, given in ascending order, with all the classes and no `read_image`."""
+        kept, origins = np.isin(self.image_of_objects(), images), self.origins
+        return replace(
+            self,
+            **{name: getattr(self, name)[kept] for name in ("boxes", "areas", "labels", "ignore", "crowd")},
+            image_ids=self.image_ids[images],
+            sizes=self.sizes[images],
+            starts=np.concatenate([[0], np.diff(self.starts)[images].cumsum()]),
+            file_names=None if self.file_names is None else self.file_names[images],
+            origins=origins and origins._replace(files=origins.files[images], places=origins.places[kept]),
+            read_image=None,
+        )
 
     def with_classes(self, names: Sequence[str]) -> Self:
         """Relabel by name: `names` come first, then this set's other classes, so that no object is lost."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.data.dataset import UserId
-from detectors.data.reading import some_of
+from detectors.data.problems import some_of
 from detectors.errors import UserError
 
 
@@ -22,13 +22,30 @@ def id_order(user_id: UserId) -> tuple[bool, UserId]:
     return isinstance(user_id, str), user_id
 
 
-def indices_of(ids: Sequence[UserId], known: Sequence[UserId | None], field: str, path: Path) -> NDArray[np.int64]:
-    """[len(ids)] where each id stands in `known`; 7 and "7" are one id. `field` and `path` are for the message."""
+def positions_of(ids: Sequence[UserId], known: Sequence[UserId | None]) -> NDArray[np.int64]:
+    """[len(ids)] where each id stands in `known`, or -1; 7 and "7" are one id."""
     index_of = {str(user_id): index for index, user_id in enumerate(known) if user_id is not None}
-    try:
-        return np.array([index_of[str(user_id)] for user_id in ids], dtype=np.int64)
-    except KeyError as error:
+    return np.array([index_of.get(str(user_id), -1) for user_id in ids], dtype=np.int64)
+
+
+def indices_of(ids: Sequence[UserId], known: Sequence[UserId | None], field: str, path: Path) -> NDArray[np.int64]:
+    """As `positions_of`, but an unknown id is refused. `field` and `path` are for the message."""
+    indices = positions_of(ids, known)
+    if (indices < 0).any():
+        listed = some_of([each for each in known if each is not None])
         raise UserError(
-            f"{path} uses {field} {error.args[0]}, which is not among the labels' ids ({some_of(list(index_of))}).\n"
+            f"{path} uses {field} {ids[int(indices.argmin())]}, which is not among the labels' ids ({listed}).\n"
             "Correct the id, or remove the entries that use it."
-        ) from None
+        )
+    return indices
+
+
+def distinct_names(names: Sequence[str], ids: Sequence[UserId], path: Path | None) -> tuple[tuple[str, ...], list[str]]:
+    """Distinct class names, since splits are matched by name, and a problem for each that had to change.
+
+    The last class keeps a shared name: Roboflow's unused category 0 is often named after a real class.
+    """
+    keeper = {name: index for index, name in enumerate(names)}
+    distinct = tuple(name if keeper[name] == index else f"{name} (id {ids[index]})" for index, name in enumerate(names))
+    changed = [(old, new) for old, new in zip(names, distinct, strict=True) if old != new]
+    return distinct, [f"{path} has several classes named {old!r}; one is read as {new!r}." for old, new in changed]

@@ -1,21 +1,17 @@
 """Image files as a viewer shows them: turned upright by their EXIF tag, in 8-bit RGB."""
 
-import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from detectors.data.dataset import Dataset
-from detectors.data.reading import some_of
 from detectors.errors import UserError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-HEADERS_CHECKED_UP_FRONT = 2000  # opening all of COCO's would hold up every start; each is checked again when decoded
+MOST_PIXELS = 170_000_000  # just under the size at which Pillow itself refuses
 
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -31,60 +27,21 @@ _SIDEWAYS = (5, 6, 7, 8)
 Size = tuple[int, int]  # width, height
 
 
-@dataclass(frozen=True, eq=False)
-class ImageFiles:
-    """A Dataset's `read_image` for files in a folder."""
-
-    folder: Path
-    names: NDArray[np.str_]  # [I]
-    sizes: NDArray[np.int64]  # [I, 2] what the labels state
-
-    def __call__(self, index: int, size: Size) -> Image.Image:
-        self.check_size(index)
-        return load_image(self.folder / self.names[index], size)
-
-    def check_size(self, index: int) -> None:
-        """Refuse a mismatch, since nothing tells whether the boxes follow the stated size or the file's."""
-        path = self.folder / self.names[index]
-        width, height = upright_size(path)
-        stated_width, stated_height = self.sizes[index]
-        if (width, height) == (stated_width, stated_height):
-            return
-        advice = (
-            "If the boxes were drawn without its EXIF rotation, remove that tag; otherwise correct the stated size."
-            if (height, width) == (stated_width, stated_height)
-            else "Correct the stated size, and scale the boxes too if the image was resized after labelling."
-        )
-        raise UserError(f"{path} is {width}x{height}, but its labels state {stated_width}x{stated_height}.\n{advice}")
+class Header(NamedTuple):
+    size: Size  # upright
+    sideways: bool  # the file stores it a quarter turn from upright
 
 
-def with_images(dataset: Dataset, folder: Path) -> Dataset:
-    """Join labels to their files in `folder`. A size of 0 stands for one that the labels do not state."""
-    assert dataset.file_names is not None
-    names = dataset.file_names.tolist()
-    if missing := [name for name in names if not (folder / name).is_file()]:
-        raise UserError(
-            f"{folder} lacks {len(missing)} of {len(names)} images: {some_of(missing)}.\n"
-            "Put them there, or take them out of the labels."
-        )
-    sizes = dataset.sizes.copy()
-    for index in np.flatnonzero((sizes <= 0).any(axis=1)):
-        sizes[index] = upright_size(folder / names[index])
-    files = ImageFiles(folder, dataset.file_names, sizes)
-    for checked in range(0, len(names), math.ceil(len(names) / HEADERS_CHECKED_UP_FRONT)):
-        files.check_size(checked)
-    return replace(dataset, sizes=sizes, read_image=files)
-
-
-def upright_size(path: Path) -> Size:
-    """Read from the header alone."""
+def read_header(path: Path) -> Header:
     with _opened(path) as (image, orientation):
-        return (image.height, image.width) if orientation in _SIDEWAYS else image.size
+        sideways = orientation in _SIDEWAYS
+        return Header((image.height, image.width) if sideways else image.size, sideways)
 
 
-def load_image(path: Path, size: Size) -> Image.Image:
-    """The image, upright and in RGB, resized to `size`."""
-    with _opened(path) as (image, orientation):
+def load_image(path: Path, size: Size, turn: bool = True) -> Image.Image:
+    """The image in RGB, resized to `size`, and upright unless `turn` is false."""
+    with _opened(path) as (image, tagged):
+        orientation = tagged if turn else 1
         width, height = size[::-1] if orientation in _SIDEWAYS else size
         # JPEG decodes faster at 1/2, 1/4 or 1/8 scale; stopping at twice the target leaves the antialiasing to resize.
         draft = image.draft(None, (2 * width, 2 * height))
@@ -97,10 +54,16 @@ def load_image(path: Path, size: Size) -> Image.Image:
 def _opened(path: Path) -> Iterator[tuple[Image.Image, int]]:
     """The undecoded image and its EXIF orientation. Any failure while it is open names the file."""
     try:
-        with Image.open(path) as image:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+        with image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
             # Pillow turns a TIFF upright by itself. PNG's own getexif would decode the whole file.
             yield image, 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise UserError(f"{path} has more than the limit of {MOST_PIXELS:,} pixels. Cut it into tiles.") from error
+    except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"Cannot read the image {path}: {error}.\nReplace it, or take it out of the labels.") from error
 
 

@@ -1,8 +1,6 @@
-"""What all readers share: opening the user's files, and saying briefly what is wrong with them."""
+"""Opening the user's text files, and saying briefly what is wrong with them."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,22 +8,7 @@ import msgspec
 
 from detectors.errors import UserError
 
-SPLIT_NAMES = {"train": ("train",), "val": ("val", "valid"), "test": ("test",)}
-"""What each split may be called on disk."""
-
 T = TypeVar("T")
-
-
-def checked_root(split: str, root: str | Path, limit: int | None) -> Path:
-    """Check the arguments that every reader takes, and return the root as an absolute path."""
-    if split not in SPLIT_NAMES:
-        raise UserError(f"There is no split {split!r}. Choose one of: {', '.join(SPLIT_NAMES)}.")
-    if limit is not None and limit < 1:
-        raise UserError(f"data.limit is {limit}. Give 1 or more images, or null for all.")
-    folder = Path(root).expanduser().absolute()
-    if not folder.is_dir():
-        raise UserError(f"{folder} is not a folder. Set data.root to the folder that holds the data set.")
-    return folder
 
 
 def read_text(path: Path) -> str:
@@ -35,6 +18,11 @@ def read_text(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+
+
+def read_names(path: Path) -> list[str]:
+    """A list of files or ids, one a line."""
+    return [name.replace("\\", "/") for line in read_text(path).splitlines() if (name := line.strip())]
 
 
 def read_json(path: Path, schema: type[T], expected: str) -> T:
@@ -55,13 +43,3 @@ def _text_at(error: msgspec.DecodeError, text: str) -> str:
         return ""
     byte = int(offset[1])
     return f" near {text.encode()[max(byte - 40, 0) : byte + 20].decode(errors='ignore')!r}"
-
-
-def repeated(values: Iterable[T]) -> list[T]:
-    return [value for value, count in Counter(values).items() if count > 1]
-
-
-def some_of(values: Sequence[object], shown: int = 5) -> str:
-    """'a, b, c, d, e and 7 more'."""
-    rest = f" and {len(values) - shown} more" if len(values) > shown else ""
-    return ", ".join(map(str, values[:shown])) + rest

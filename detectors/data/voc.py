@@ -1,139 +1,124 @@
-"""Pascal VOC XML: Annotations/, JPEGImages/ and ImageSets/Main/."""
+"""Pascal VOC XML: a VOCdevkit, or just XML files and images."""
 
-import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
-from xml.etree import ElementTree
 
-import numpy as np
-
-from detectors.data.dataset import Dataset, box_areas
-from detectors.data.images import IMAGE_SUFFIXES, with_images
-from detectors.data.reading import SPLIT_NAMES, checked_root, read_text, repeated, some_of
-from detectors.errors import UserError
-
-_FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
-
-
-class _Object(NamedTuple):
-    name: str
-    box: tuple[float, float, float, float]  # x, y, width, height
-    difficult: bool
+from detectors.data import layout
+from detectors.data.dataset import Dataset
+from detectors.data.image_files import with_images
+from detectors.data.label_files import LabelledImage, as_dataset
+from detectors.data.layout import UNSPLIT, base_name, files_below, folder_of, split_named, without_suffix
+from detectors.data.problems import faultless, listing, repeated, some_of
+from detectors.data.reading import read_names
+from detectors.data.splits import read_split
+from detectors.data.voc_xml import Annotation, line_of_object, read_annotation
+from detectors.errors import UserError, require
 
 
-class _Annotation(NamedTuple):
-    file_name: str
-    size: tuple[int, int]  # width, height; 0 where not stated
-    objects: list[_Object]
+def read_voc(
+    split: str, root: str | Path, limit: int | None = None, val_share: float = 0.2, boxes_follow: str = "auto"
+) -> Dataset:
+    """One split with its images; docs/data.md explains the settings.
 
-
-def read_voc(split: str, root: str | Path, limit: int | None = None) -> Dataset:
-    """One split with its images. `limit` keeps the first images of the split's list.
-
-    An image's id is its name in the list. VOC has no class list, so the classes are the sorted names in all of
-    Annotations/, with ids from 1: the same for every split and limit.
+    An image's id is its XML file's name. VOC has no class list, so the classes are the sorted names in all the XML
+    files, with ids from 1: the same for every split and limit.
     """
-    folder = _find_set(checked_root(split, root, limit))
-    list_file, listed = _listed_images(split, folder / "ImageSets" / "Main")
-    twice = repeated(listed)
-    image_ids = list(dict.fromkeys(listed))[:limit]
+    folder = _find_set(layout.checked_root(root, "voc"))
+    xml_folder, image_folder = (folder / n if (folder / n).is_dir() else folder for n in ("Annotations", "JPEGImages"))
+    xml_files = {without_suffix(name): name for name in files_below(xml_folder, (".xml",))}
+    require(xml_files, f"{xml_folder} has no XML files.\n{layout.where_to_find('voc')}")
+    annotations = {image_id: read_annotation(xml_folder / name) for image_id, name in xml_files.items()}
+    classes = sorted({each.name for annotation in annotations.values() for each in annotation.objects})
+    image_files = files_below(image_folder, layout.IMAGE_SUFFIXES)
+    image_of = _image_finder(image_files)
+    images = {
+        image_id: LabelledImage(image_id, image_of(image_id, each), xml_files[image_id], each.size, each.objects)
+        for image_id, each in annotations.items()
+    }
 
-    xml_files = _files_by_stem(folder / "Annotations", (".xml",))
-    if missing := [f"{image_id}.xml" for image_id in image_ids if image_id not in xml_files]:
-        raise UserError(
-            f"{folder / 'Annotations'} lacks {some_of(missing)}.\nAdd them, or take them out of {list_file}."
+    lists = _lists(folder)
+    members = {name: [_listed_id(entry, xml_files) for entry in read_names(path)] for name, path in lists.items()}
+    members = {name: ids for name, ids in members.items() if ids} or layout.by_split(xml_files)
+    if lists and not {"train", UNSPLIT} & members.keys():
+        members[UNSPLIT] = list(xml_files)
+    if "train" in members:
+        members.pop(UNSPLIT, None)
+
+    def read(name: str) -> Dataset:
+        ids = list(dict.fromkeys(members[name]))
+        class_ids = {each: number for number, each in enumerate(classes, start=1)}
+        found = [images[each] for each in ids if each in images]
+        missing = [f"{each}.xml" for each in ids if each not in images]
+        return as_dataset(found, class_ids, image_folder, xml_folder, line_of_object).noting(
+            listing(f"Images that {lists.get(name)} repeats are read once", repeated(members[name])),
+            listing(f"{xml_folder} lacks files", missing, f"Add them, or take them out of {lists.get(name)}."),
         )
-    every_annotation = {stem: _read_annotation(folder / "Annotations" / name) for stem, name in xml_files.items()}
-    classes = tuple(sorted({each.name for annotation in every_annotation.values() for each in annotation.objects}))
-    label_of = {name: label for label, name in enumerate(classes)}
 
-    annotations = [every_annotation[image_id] for image_id in image_ids]
-    objects = [each for annotation in annotations for each in annotation.objects]
-    boxes = np.array([each.box for each in objects], dtype=np.float64).reshape(-1, 4)
-    # <filename> goes stale when files are renamed, so an image named like its XML file comes first.
-    image_files = _files_by_stem(folder / "JPEGImages", IMAGE_SUFFIXES)
-    file_names = [image_files.get(stem) or every_annotation[stem].file_name or f"{stem}.jpg" for stem in image_ids]
-    dataset = Dataset(
-        classes=classes,
-        category_ids=tuple(range(1, len(classes) + 1)),
-        image_ids=np.array(image_ids),
-        sizes=np.array([annotation.size for annotation in annotations], dtype=np.int64),
-        starts=np.cumsum([0] + [len(annotation.objects) for annotation in annotations]),
-        boxes=boxes,
-        areas=box_areas(boxes),
-        labels=np.array([label_of[each.name] for each in objects], dtype=np.int64),
-        ignore=np.array([each.difficult for each in objects], dtype=bool),
-        crowd=np.zeros(len(objects), dtype=bool),
-        problems=(f"{list_file} repeats {some_of(twice)}; each image is read once.",) if twice else (),
-        file_names=np.array(file_names),
-    )
-    return with_images(dataset, folder / "JPEGImages")
+    where = f"in {folder}.\nList its images in ImageSets/Main/{split}.txt, or put them in a folder named {split}."
+    dataset = read_split(split, {name: partial(read, name) for name in members}, limit, val_share, where)
+    unused = sorted(xml_files.keys() - {each for ids in members.values() for each in ids})
+    unlabelled = sorted(set(image_files) - {image.file_name for image in images.values()})
+    problems = [
+        *listing(f"XML files of {xml_folder} that are in no split are left out", [xml_files[each] for each in unused]),
+        *listing(f"Images of {image_folder} that have no XML file are left out", unlabelled),
+    ]
+    faults = [fault for annotation in annotations.values() for fault in annotation.faults]
+    return faultless(with_images(dataset.noting(problems, faults), boxes_follow))
 
 
 def _find_set(root: Path) -> Path:
+    """The folder with Annotations in it, or else the root. train/Annotations is part of a set, not a set."""
     for pattern in ("Annotations", "*/Annotations", "VOCdevkit/*/Annotations"):
         found = sorted(annotations.parent for annotations in root.glob(pattern))
+        if any(split_named(folder.name) != UNSPLIT and not _lists(folder) for folder in found):
+            return root
         if len(found) > 1:
             names = some_of([folder.relative_to(root) for folder in found])
             raise UserError(f"{root} holds several VOC sets: {names}. Set data.root to one of them.")
         if found:
             return found[0]
-    raise UserError(
-        f"{root} has no Annotations folder.\n"
-        "Set data.root to the folder with Annotations, JPEGImages and ImageSets, or to a VOCdevkit."
-    )
+    return root
 
 
-def _listed_images(split: str, lists: Path) -> tuple[Path, list[str]]:
-    """The split's list file and the names in it. trainval.txt is never read, since it contains val."""
-    path = next((file for name in SPLIT_NAMES[split] for file in lists.glob(f"{name}.txt")), None)
-    if path is None:
-        raise UserError(f"{lists / f'{split}.txt'} is missing. List the split's images in it, one name a line.")
-    names = [name.replace("\\", "/") for line in read_text(path).splitlines() if (name := line.strip())]
-    if not names:
-        raise UserError(f"{path} is empty. List the split's images in it, one name a line.")
-    return path, names
+def _lists(folder: Path) -> dict[str, Path]:
+    places = (folder / "ImageSets" / "Main", folder / "ImageSets", folder)
+    return next(filter(None, map(layout.split_lists, places)), {})
 
 
-def _files_by_stem(folder: Path, suffixes: tuple[str, ...]) -> dict[str, str]:
-    """{"a/b": "a/b.JPG"} for the files below `folder`. Hidden ones, such as macOS's ._ copies, are left out."""
-    files = (path.relative_to(folder) for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() in suffixes)
-    return {file.with_suffix("").as_posix(): file.as_posix() for file in files}
+def _listed_id(entry: str, xml_files: dict[str, str]) -> str:
+    """Lists hold ids, but people also write the image's name or path."""
+    readings = (entry, without_suffix(entry), without_suffix(base_name(entry)))
+    return next((reading for reading in readings if reading in xml_files), entry)
 
 
-def _read_annotation(path: Path) -> _Annotation:
-    try:
-        root = ElementTree.parse(path).getroot()
-        if root.tag != "annotation":
-            raise ValueError(f"the outermost element is <{root.tag}>, not <annotation>")
-        width, height = (round(_number(root, tag)) if _text(root, tag) else 0 for tag in ("size/width", "size/height"))
-        objects = [_read_object(element) for element in root.findall("object")]
-    except (OSError, ElementTree.ParseError, LookupError, ValueError) as error:
-        raise UserError(f"{path}: {error}. Correct the file, or move it out of the folder.") from error
-    return _Annotation(_text(root, "filename").replace("\\", "/"), (width, height), objects)
+def _image_finder(image_files: list[str]) -> Callable[[str, Annotation], str]:
+    """Gives what pairs an XML file with its image, or with the name that the image should have had."""
+    known = set(image_files)
+    by_place, by_stem = defaultdict(list), defaultdict(list)
+    for name in image_files:
+        folder, stem = folder_of(name), without_suffix(base_name(name))
+        by_place[_place(folder), stem].append(name)
+        by_stem[split_named(folder), stem].append(name)
+
+    def image_of(image_id: str, annotation: Annotation) -> str:
+        folder, stated = folder_of(image_id), annotation.file_name
+        # <filename> goes stale when files are renamed, so an image named like its XML file comes first.
+        for stem in (base_name(image_id), without_suffix(base_name(stated))):
+            if beside := by_place.get((_place(folder), stem)):
+                return next((name for name in beside if base_name(name) == base_name(stated)), beside[-1])
+            elsewhere = by_stem.get((split_named(folder), stem)) or by_stem.get((UNSPLIT, stem), [])
+            if len(elsewhere) == 1:
+                return elsewhere[0]
+            if stated in known:
+                break
+        return stated or f"{image_id}.jpg"
+
+    return image_of
 
 
-def _read_object(element: ElementTree.Element) -> _Object:
-    """Only direct children count: a person's <part> has a name and a box of its own."""
-    name, difficult = _text(element, "name"), _text(element, "difficult")
-    if not name:
-        raise ValueError("an <object> has no <name>")
-    if difficult.lower() not in _FLAGS:
-        raise ValueError(f"<difficult> is {difficult!r}, not 0 or 1")
-    left, top, right, bottom = (_number(element, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax"))
-    return _Object(name, (left, top, right - left, bottom - top), _FLAGS[difficult.lower()])
-
-
-def _text(element: ElementTree.Element, tag: str) -> str:
-    return element.findtext(tag, "").strip()
-
-
-def _number(element: ElementTree.Element, tag: str) -> float:
-    text = _text(element, tag)
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not abs(number) < 2**31:  # false for NaN too
-        raise ValueError(f"<{tag}> is {repr(text) if text else 'missing'}; it should be a number of pixels")
-    return number
+@lru_cache(maxsize=4096)
+def _place(folder: str) -> str:
+    """What a folder of labels has in common with its folder of images: day1/xml and images/day1 are both day1."""
+    return "/".join(part for part in folder.split("/") if part.lower() not in layout.IMAGE_WORDS | layout.LABEL_WORDS)

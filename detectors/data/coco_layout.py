@@ -1,0 +1,70 @@
+"""Where a COCO set keeps each split's JSON file and images."""
+
+from pathlib import Path
+
+from detectors.data import layout
+from detectors.data.layout import UNSPLIT, base_name, files_below, split_named, without_suffix, words_of
+from detectors.data.problems import some_of
+from detectors.errors import require
+
+_NAMES_TRIED = 20
+
+
+def label_files(root: Path) -> dict[str, list[Path]]:
+    """Each split's candidates. Where there are official `instances_` files, captions and keypoints are passed over."""
+    names: dict[str, list[str]] = {}
+    for name in files_below(root, (".json",)):
+        names.setdefault(split_named(without_suffix(name)), []).append(name)
+    splits = {
+        split: [root / name for name in candidates if base_name(name).startswith("instances_")]
+        or [root / name for name in candidates if name.count("/") < 3 and _holds_labels(root / name)]
+        for split, candidates in names.items()
+    }
+    return {split: files for split, files in splits.items() if files}
+
+
+def _holds_labels(path: Path) -> bool:
+    """Not results or notes. A file named as labels counts even when broken, so that its split cannot vanish."""
+    named = words_of(path.stem) & layout.LABEL_WORDS or path.stem.lower() in (*layout.SPLITS, "valid")
+    return bool(named) or b'"annotations"' in path.read_bytes()
+
+
+def the_one(files: list[Path], root: Path, split: str) -> Path:
+    # Several years' labels often lie together beside one year's images.
+    usable = [file for file in files if usual_folder(file).is_dir()] or files
+    setting = f"data.{'train' if split == UNSPLIT else split}_labels"
+    names = some_of([file.relative_to(root) for file in usable])
+    require(len(usable) == 1, f"{root} has several label files for one split: {names}.\nChoose with {setting}=FILE.")
+    return usable[0]
+
+
+def image_folder(root: Path, labels: Path, split: str, names: list[str]) -> Path | None:
+    """The folder near `root` that holds most of a sample of the images. One named for another split is never taken."""
+    sample = names[:: len(names) // _NAMES_TRIED + 1]
+    if any((usual_folder(labels) / name).is_file() for name in sample):
+        return usual_folder(labels)
+
+    def fit(folder: Path) -> tuple[int, bool, bool]:
+        name = folder.relative_to(root).as_posix()
+        allowed = UNSPLIT in (split, split_named(name)) or split_named(name) == split
+        held = sum((folder / each).is_file() for each in sample) if allowed else 0
+        return held, split_named(name) == split, bool(words_of(name) & layout.IMAGE_WORDS)
+
+    folders = [folder for depth in range(1, 4) for folder in root.glob("[!.]*/" * depth)]
+    fits = {folder: fit(folder) for folder in [root, *folders]}
+    most = max(fits.values())
+    best = [folder for folder, each in fits.items() if each == most and most[0]]
+    setting = f"data.{'train' if split == UNSPLIT else split}_images"
+    require(len(best) < 2, f"The images of {labels} could be in {some_of(best)}.\nChoose with {setting}=FOLDER.")
+    return best[0] if best else None
+
+
+def usual_folder(labels: Path) -> Path:
+    """train2017 for annotations/instances_train2017.json, and otherwise the file's own folder."""
+    return (
+        home_of(labels) / labels.stem.removeprefix("instances_") if home_of(labels) != labels.parent else labels.parent
+    )
+
+
+def home_of(labels: Path) -> Path:
+    return labels.parent.parent if labels.parent.name.lower() == "annotations" else labels.parent
