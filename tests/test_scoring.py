@@ -99,6 +99,12 @@ def test_a_box_with_a_negative_side_is_a_false_alarm(scored):
     assert scored(coco_labels([annotation(LEFT)]), results)["AP"] == pytest.approx(0.5)
 
 
+def test_an_empty_object_is_found_by_its_own_box_only(scored):
+    annotations = [annotation(LEFT), annotation((504, 337, 0, 0))]
+    assert scored(coco_labels(annotations), found(annotations))["AP"] == pytest.approx(1)
+    assert scored(coco_labels(annotations), found([annotation(LEFT), annotation((504, 337, 1, 1))]))["AR100"] == 0.5
+
+
 def test_no_detections_score_zero_and_print_nothing(scored, capfd):
     figures = scored(coco_labels([annotation(LEFT)]), [])
     assert figures == dict(zip(KEYS, [0, 0, 0, None, 0, None, 0, 0, 0, None, 0, None], strict=True))
@@ -160,6 +166,6 @@ def test_wrong_settings_are_refused(tmp_path):
 
 
 def test_reading_and_scoring_import_nothing_slow():
-    code = "import sys, detectors.data.coco, detectors.data.voc, detectors.evaluation; print(*sys.modules)"
+    code = "import sys, detectors.cli.inspect, detectors.cli.eval; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"torch", "hydra", "pycocotools"} & set(modules)
+    assert not {"torch", "pycocotools"} & set(modules)

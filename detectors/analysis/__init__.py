@@ -1,0 +1,1 @@
+"""What can be learnt about a data set or a detector without training."""
