@@ -13,6 +13,7 @@ venv: .venv/.installed
 demo: venv
 	$(BIN)/python train.py -m head=fcos,ssd,faster_rcnn output_dir=runs/demo
 	@echo "See the curves with: $(BIN)/tensorboard --logdir runs/demo"
+	$(BIN)/anchorlab compare runs/demo
 
 test: venv
 	$(BIN)/ruff check

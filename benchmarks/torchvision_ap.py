@@ -17,9 +17,9 @@ from detectors.cli.terminal import progress_bar
 from detectors.data.loader import Batches
 from detectors.errors import choose
 from detectors.training import devices
+from detectors.training.inputs import read_splits
 from detectors.training.loop import fit
 from detectors.training.recipe import Recipe
-from detectors.training.run import read_splits
 from detectors.training.step import Step
 from detectors.training.validation import Validator
 

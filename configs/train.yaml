@@ -12,10 +12,12 @@ defaults:
 
 seed: 0
 device: auto # cpu, cuda, or cuda when there is one
-processes: 1
+processes: 1 # that share each batch, one a GPU
+parallel: auto # jobs of a sweep at once: as many as the GPUs hold, or 1
 workers: auto # that load images
 compile: auto # true, false, or on CUDA when the run is long enough to repay it
 output_dir: null # a folder under runs/, named by the experiment
+init_from: null # a run or checkpoint to fine-tune
 evaluator: ultrafast # or pycocotools
 
 test:
@@ -23,7 +25,7 @@ test:
   score_floor: 0.001
   candidates: 3000 # an image, before NMS
   nms_iou: 0.6
-  max_detections: 100
+  max_detections: null # 100, or twice the most crowded validation image's objects if it has more
 
 hydra:
   help:

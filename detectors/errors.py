@@ -1,4 +1,4 @@
-"""The one exception that commands show without a traceback."""
+"""The exceptions that commands show without a traceback."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -9,6 +9,10 @@ Value = TypeVar("Value")
 
 class UserError(Exception):
     """A mistake in a file or a setting. The message names it, and the way out, in a line or two."""
+
+
+class Stopped(Exception):
+    """The user asked a run to stop, and it has saved."""
 
 
 def choose(setting: str, value: Key, choices: Mapping[Key, Value]) -> Value:

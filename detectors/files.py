@@ -11,7 +11,7 @@ from detectors.errors import UserError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
     """Gives a temporary path to write. It becomes `path` once it is whole and on the disk."""
     partial = path.with_name(f".{path.name}.partial")
     try:
@@ -19,6 +19,8 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        if keep_old_as and path.exists():
+            path.replace(keep_old_as)
         partial.replace(path)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from detectors.cli.main import main
 from detectors.data import generate_shapes
 from detectors.data.clustering import fit_anchors
-from detectors.reports.tables import FIGURES
+from detectors.evaluation.figures import FIGURES
 from detectors.training.checkpoints import Checkpoint
 
 SWEPT = ["fcos", "ssd", "faster_rcnn"]

@@ -93,7 +93,7 @@ def test_bfloat16_leaves_geometry_and_losses_in_float32(head):
     with devices.autocast(torch.device("cpu"), torch.bfloat16):
         outputs = model(given.images)
         predictions = getattr(outputs, "rpn", outputs)
-        priors = dense.priors(given) if head == "yolov1" else dense.priors(predictions, given)
+        priors = model.head.priors(outputs, given)
         match = dense.assigner(priors, given.targets, priors.boxes.expand(2, -1, -1))
         values = quotients(model.head.losses(outputs, given))
         found = model.head.detect(outputs, given, Selection(score_floor=0))

@@ -119,7 +119,7 @@ def test_yolov1_loss_by_hand():
     assert values["loss/class"].item() == pytest.approx(0.5)
     assert values["loss/box"].item() == pytest.approx(5 * (5 / 40) ** 2)
     assert values["loss/quality"].item() == pytest.approx((0.4 - 0.6) ** 2 + 0.5 * (4 * 0.2**2 + 3 * 0.4**2))
-    cells, box = head.priors(batch).boxes[:, 1], batch.targets.boxes[:, 0]
+    cells, box = head.priors(None, batch).boxes[:, 1], batch.targets.boxes[:, 0]
     assert_close(head.decode(head.encode(box, cells), cells), box)
 
 

@@ -12,7 +12,7 @@ from detectors.data.augment import Augment
 from detectors.data.canvas import Resize
 from detectors.data.loader import Batches, Plan
 from detectors.errors import UserError
-from detectors.training.run import box_problems
+from detectors.training.inputs import box_problems
 
 
 def white_boxes(sizes, boxes):

@@ -10,6 +10,7 @@ recipe:
   schedule: cosine
   drops: [] # for schedule=steps: the shares of the run at which the rate falls tenfold
   clip: 10
+  accumulate: 1 # parts in which each process takes its share of a batch; the gradient stays the same
   precision: auto # bfloat16 on a GPU that has it, float16 on one that has not, float32 on a CPU
   checkpoint_every: 1000 # steps
   validate_every: 1 # epochs
@@ -21,5 +22,6 @@ recipe:
     colour: false # and true
   for_heads:
     least_pixel_scale: 0.5 # settings in pixels shrink with the images, down to this share of their paper's values
+    normed_tower_std: 0.01 # under GroupNorm, the first weights' size only sets how fast the rate changes them
     proposals: 1000 # an image, for two-stage heads,
     regions: 512 # and how many of them are trained on

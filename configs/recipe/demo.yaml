@@ -11,6 +11,7 @@ recipe:
   lr: 2.0e-3
   warmup_steps: 50
   for_heads:
+    normed_tower_std: null # He's larger scale, for the tenfold rate
     proposals: 50
     regions: 32
 neck:

@@ -15,7 +15,7 @@ from detectors.bench.peers import PEERS, Peer, PeerHead, resnet
 from detectors.data.batch import PADDING, Batch, Targets, object_slots
 from detectors.heads.postprocess import Selection
 from detectors.model import Detector, build_detector
-from detectors.training.devices import autocast, pick_precision
+from detectors.training.devices import autocast, pick_precision, synchronize
 from detectors.training.recipe import Recipe
 from detectors.training.step import Step
 
@@ -90,7 +90,6 @@ def _median_seconds(calls: list[Callable], repeats: int, device: torch.device) -
         for call, record in zip(calls, seconds, strict=True):
             start = time.perf_counter()
             call()
-            if device.type == "cuda":
-                torch.cuda.synchronize()
+            synchronize(device)
             record.append(time.perf_counter() - start)
     return [statistics.median(record[WARM_UP_CALLS:]) for record in seconds]

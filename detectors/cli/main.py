@@ -4,11 +4,14 @@ import importlib
 import sys
 
 from detectors import __version__
-from detectors.errors import UserError
+from detectors.errors import Stopped, UserError
 
 COMMANDS = {
     "train": "train one detector, or with -m a sweep",
     "eval": "score a checkpoint, or any COCO results file",
+    "compare": "compare finished runs, with intervals and a report",
+    "inspect": "show what was read from a data set, and what is wrong with it",
+    "download": "fetch COCO or Pascal VOC",
     "bench": "time training and inference beside torchvision",
 }
 
@@ -29,5 +32,6 @@ def main(command: str | None = None) -> None:
             importlib.import_module(f"detectors.cli.{command.replace('-', '_')}").main(arguments)
         except (UserError, OSError) as error:
             sys.exit(f"error: {error}")
-        except KeyboardInterrupt:
+        except (Stopped, KeyboardInterrupt) as reason:
+            print(reason, file=sys.stderr)
             sys.exit(130)

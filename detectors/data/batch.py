@@ -29,6 +29,10 @@ class Batch(NamedTuple):
         images, sizes, *targets = (x.to(device, non_blocking=True) for x in (self.images, self.sizes, *self.targets))
         return Batch(images, sizes, Targets(*targets))
 
+    def chunks(self, count: int) -> list["Batch"]:
+        columns = (x.chunk(count) for x in (self.images, self.sizes, *self.targets))
+        return [Batch(images, sizes, Targets(*targets)) for images, sizes, *targets in zip(*columns, strict=True)]
+
 
 def object_slots(objects: int) -> int:
     """G for a batch whose fullest image has this many objects. Few values occur, since each costs a compile."""

@@ -1,10 +1,11 @@
 """Dataset -> Batch. Nothing here has a random state: order and augmentation are functions of the seed, the epoch
 and the image, so they are the same for every head, for any number of workers, and after a resume."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -54,7 +55,8 @@ class Batches(TorchDataset):
 
     def load(self, plans: Iterable[Plan], workers: int = 0, pin_memory: bool = False) -> Iterator[Batch]:
         """The planned batches, in order."""
-        for batch in DataLoader(self, sampler=plans, batch_size=None, num_workers=workers, pin_memory=pin_memory):
+        options: dict[str, Any] = {"num_workers": workers, "pin_memory": pin_memory, "worker_init_fn": _leave_group}
+        for batch in DataLoader(self, sampler=plans, batch_size=None, **options):
             if isinstance(batch, UserError):
                 raise batch
             yield batch
@@ -92,3 +94,9 @@ class Batches(TorchDataset):
         boxes = dataset.clipped_corners(image) * np.tile(size / dataset.sizes[image], 2)
         labelled = boxes, dataset.labels[objects], dataset.ignore[objects]
         return self.augment(partial(dataset.read_image, image), size, labelled, random)
+
+
+def _leave_group(worker: int) -> None:
+    """Ctrl-C reaches a whole process group, and a run still needs its workers until it has saved."""
+    if hasattr(os, "setpgrp"):
+        os.setpgrp()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from detectors.data.batch import Batch
+from detectors.heads.grid import Priors
 from detectors.heads.postprocess import Detected, Selection
 
 
@@ -23,6 +24,10 @@ class Head(nn.Module):
 
     def forward(self, features: list[Tensor]) -> Any:
         """The network's raw outputs, which depend on the canvas but not on G."""
+        raise NotImplementedError
+
+    def priors(self, outputs: Any, batch: Batch) -> Priors:
+        """Where its boxes start; for two stages, in the first."""
         raise NotImplementedError
 
     def losses(self, outputs: Any, batch: Batch) -> dict[str, Ratio]:

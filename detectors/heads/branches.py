@@ -9,6 +9,7 @@ from torch import Tensor
 from detectors.boxes import area
 from detectors.data.batch import PADDING, Batch, Targets
 from detectors.heads.base import Head, Ratio
+from detectors.heads.grid import Priors
 from detectors.heads.postprocess import Detected, Selection, suppress
 
 Ranges = Sequence[tuple[float, float]]  # of sqrt(width * height), one for each branch
@@ -27,6 +28,9 @@ class Branched(Head):
 
     def forward(self, features: list[Tensor]) -> Any:
         return self.head(features)
+
+    def priors(self, outputs: Any, batch: Batch) -> Priors:
+        return self.head.priors(outputs, self.repeated(batch))
 
     def losses(self, outputs: Any, batch: Batch) -> dict[str, Ratio]:
         return self.head.losses(outputs, self.repeated(batch))

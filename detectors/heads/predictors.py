@@ -138,8 +138,8 @@ def _take_apart(rows: list[Tensor], starts: Starts) -> Predictions:
 
 
 def tower(channels: int, depth: int, normalise: bool, init_std: float | None = None) -> nn.Sequential:
-    """By default the weights start at He's scale, which keeps the signal's size at any width. The papers' 0.01 shrinks
-    it threefold a layer at 256 channels, and more when narrower, which makes a slow start."""
+    """By default the weights start at He's scale, which keeps the signal's size at any width. Without a norm, the
+    papers' 0.01 shrinks it threefold a layer at 256 channels, and more when narrower, which makes a slow start."""
     std = math.sqrt(2 / (9 * channels)) if init_std is None else init_std
     layers: list[nn.Module] = []
     for _ in range(depth):

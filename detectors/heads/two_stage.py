@@ -10,6 +10,7 @@ from detectors.boxes import take
 from detectors.data.batch import PADDING, Batch
 from detectors.heads.base import Head, Ratio
 from detectors.heads.dense import DenseHead
+from detectors.heads.grid import Priors
 from detectors.heads.postprocess import Detected, Selection, suppress
 from detectors.heads.predictors import Predictions
 from detectors.heads.roi import RoIStage
@@ -63,6 +64,9 @@ class TwoStageHead(Head):
         labels = torch.where(take(self.rpn.usable(outputs, priors), index), torch.cat(map_indices, dim=1), PADDING)
         candidates = Detected(self.rpn.boxes(outputs, priors, index), torch.cat(tops, dim=1), labels)
         return suppress(candidates, batch.sizes, self.proposal_nms_iou, self.proposals)
+
+    def priors(self, outputs: Stages, batch: Batch) -> Priors:
+        return self.rpn.priors(outputs.rpn, batch)
 
     def losses(self, outputs: Stages, batch: Batch) -> dict[str, Ratio]:
         one_class = batch.targets._replace(labels=batch.targets.labels.clamp(max=0))

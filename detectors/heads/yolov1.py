@@ -62,7 +62,7 @@ class YOLOv1Head(Head):
         boxes = rows[..., self.num_classes :].unflatten(2, (-1, 5))
         return Cells(rows[..., : self.num_classes], boxes[..., :4], boxes[..., 4])
 
-    def priors(self, batch: Batch) -> Priors:
+    def priors(self, outputs: Tensor, batch: Batch) -> Priors:
         index = torch.arange(self.grid**2, device=batch.sizes.device)
         corner = torch.stack([index % self.grid, index // self.grid], dim=1)
         boxes = torch.cat([corner, corner + 1], dim=1) * (batch.sizes.clamp(min=1) / self.grid).repeat(1, 2)[:, None]
@@ -77,7 +77,7 @@ class YOLOv1Head(Head):
         return from_centres(cells[..., :2] + codes[..., :2] * cell, codes[..., 2:] ** 2 * cell * self.grid)
 
     def losses(self, outputs: Tensor, batch: Batch) -> dict[str, Ratio]:
-        (classes, codes, confidence), priors = self.cells(outputs, batch), self.priors(batch)
+        (classes, codes, confidence), priors = self.cells(outputs, batch), self.priors(outputs, batch)
         match = self.assigner(priors, batch.targets, priors.boxes)
         box_errors = ((codes - self.encode(match.boxes, priors.boxes)[:, :, None]) ** 2).sum(3)
         overlap = iou(self.decode(codes.detach(), priors.boxes[:, :, None]), match.boxes[:, :, None])
@@ -96,7 +96,7 @@ class YOLOv1Head(Head):
         }
 
     def detect(self, outputs: Tensor, batch: Batch, selection: Selection) -> Detected:
-        (classes, codes, confidence), priors = self.cells(outputs, batch), self.priors(batch)
+        (classes, codes, confidence), priors = self.cells(outputs, batch), self.priors(outputs, batch)
         scores = confidence.clamp(0, 1)[..., None] * (classes.clamp(0, 1) * priors.valid[..., None])[:, :, None]
         boxes = self.decode(codes, priors.boxes[:, :, None]).flatten(1, 2)
         return select(scores.flatten(1, 2), lambda index, _: take(boxes, index), batch.sizes, selection)

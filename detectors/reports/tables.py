@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+from detectors.evaluation.figures import FIGURES
 
 
 @dataclass(frozen=True)
@@ -19,4 +19,5 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def metrics_table(metrics: Mapping[str, Any]) -> Table:
-    return Table("", list(FIGURES), [[number(metrics[name]) for name in FIGURES]])
+    row = [*(number(metrics[name]) for name in FIGURES), str(metrics["max_detections"])]
+    return Table("", [*FIGURES, "detections an image"], [row])

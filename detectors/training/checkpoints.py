@@ -1,5 +1,7 @@
 """Checkpoints: tensors and plain values only, and enough by themselves to rebuild the detector."""
 
+import io
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -14,7 +16,11 @@ from detectors.files import replacing
 from detectors.model import Detector, build_detector
 
 FORMAT = 1
-LAST = Path("checkpoints/last.pt")
+LAST, PREVIOUS, BEST = (Path("checkpoints", f"{name}.pt") for name in ("last", "previous", "best"))
+
+
+class DamagedCheckpoint(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -25,9 +31,11 @@ class Checkpoint:
     weights: dict[str, Tensor]
     training: dict[str, Any]  # what only resuming needs
 
-    def save(self, path: Path) -> None:
-        with replacing(path) as partial, partial.open("wb") as file:
-            torch.save({"format": FORMAT, **vars(self)}, file)
+    def save(self, path: Path, keep_old_as: Path | None = None) -> None:
+        content = io.BytesIO()  # torch would report a full disk as an obscure error of its own
+        torch.save({"format": FORMAT, **vars(self)}, content)
+        with replacing(path, keep_old_as) as partial:
+            partial.write_bytes(content.getbuffer())
 
     @staticmethod
     def load(path: str | Path) -> "Checkpoint":
@@ -38,9 +46,12 @@ class Checkpoint:
             require((path / LAST).exists(), f"{path} holds no {LAST}. Give one run's folder or a checkpoint file.")
             path = path / LAST
         try:
+            with zipfile.ZipFile(path) as archive:  # torch.load does not check the checksums
+                if part := archive.testzip():
+                    raise ValueError(f"{part} fails its checksum")
             stored = torch.load(path, map_location="cpu", weights_only=True)
         except Exception as error:
-            raise UserError(f"{path} is damaged, or is not a checkpoint: {first_line(error)[:100]}") from error
+            raise DamagedCheckpoint(f"{path} is damaged, or is not a checkpoint: {first_line(error)[:100]}") from error
         version = stored.get("format") if isinstance(stored, dict) else None
         require(isinstance(version, int), f"{path} is not an Anchorlab checkpoint.")
         require(version == FORMAT, f"{path} has format {version}, and this Anchorlab reads {FORMAT}. Upgrade it.")

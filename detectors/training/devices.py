@@ -13,17 +13,20 @@ EAGER_PIXELS_PER_SECOND = 140e6
 EAGER_SECONDS_PER_STEP_AT_LEAST = 0.045  # kernel launches
 
 
-def pick_device(name: str) -> torch.device:
+def pick_device(name: str, gpu: int = 0) -> torch.device:
+    """`gpu` counts on from the named one, or from the first."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = str(name).partition(":")
     choose("device", kind if index.isdigit() else name, dict.fromkeys(["auto", "cpu", "cuda"]))
     found = torch.cuda.device_count()
     require(kind == "cpu" or int(index or 0) < found, f"device={name}, but PyTorch sees {found} GPUs. Use device=auto.")
-    if kind == "cuda":
-        torch.cuda.set_device(int(index or 0))
-        torch.backends.cudnn.benchmark = True  # there are only three canvases to tune for
-    return torch.device(name)
+    if kind == "cpu":
+        return torch.device("cpu")
+    device = torch.device("cuda", (int(index or 0) + gpu) % found)
+    torch.cuda.set_device(device)
+    torch.backends.cudnn.benchmark = True  # there are only three canvases to tune for
+    return device
 
 
 def pick_precision(name: str, device: torch.device) -> torch.dtype:
@@ -51,10 +54,15 @@ def pick_compile(setting: bool | str, device: torch.device, steps: int, pixels_p
 def pick_workers(setting: int | str, device: torch.device) -> int:
     """On a CPU, workers would only take cores from the convolutions."""
     if setting == "auto":
-        return min(12, (os.cpu_count() or 1) - 1) if device.type == "cuda" else 0
+        return min(12, (os.cpu_count() or 1) // torch.cuda.device_count()) if device.type == "cuda" else 0
     require(isinstance(setting, int) and setting >= 0, f"workers={setting} must be auto, or 0 or more.")
     return int(setting)
 
 
 def describe(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)

@@ -3,14 +3,15 @@
 import itertools
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from detectors.data.loader import Batches, Plan
 from detectors.errors import UserError
+from detectors.training import processes
 from detectors.training.recipe import Recipe
 from detectors.training.step import Step
 
@@ -24,27 +25,38 @@ class Progress:
     seconds: float  # that those steps took
     validate: bool
     save: bool
+    stop: bool
 
 
-def fit(step: Step, batches: Batches, recipe: Recipe, start: int = 0, workers: int = 0) -> Iterator[Progress]:
-    """Train from step `start` on. Pauses every few steps, and whenever it is time to validate or to save."""
+def fit(
+    step: Step,
+    batches: Batches,
+    recipe: Recipe,
+    start: int = 0,
+    workers: int = 0,
+    should_stop: Callable[[], bool] = bool,
+) -> Iterator[Progress]:
+    """Train from step `start` on. Pauses every few steps, and whenever it is time to validate, save or stop."""
     per_epoch, device = len(batches.in_order()), step.model.device
-    total = recipe.total_steps(per_epoch)
+    total, rank, count = recipe.total_steps(per_epoch), processes.rank(), processes.count()
     plans, to_load = itertools.tee(_plans(batches, per_epoch, start, total))
-    loaded = batches.load(to_load, workers, pin_memory=device.type == "cuda")
+    # Each process takes its share of every batch, filled up with blanks to whole accumulated parts.
+    share = replace(batches, batch_size=math.ceil(recipe.batch_size / count / recipe.accumulate) * recipe.accumulate)
+    shares = (plan._replace(images=plan.images[rank::count]) for plan in to_load)
+    loaded = share.load(shares, workers, pin_memory=device.type == "cuda")
     pending: list[dict[str, Tensor]] = []
     images, clock = 0, time.perf_counter()
     for done, (plan, batch) in enumerate(zip(plans, loaded, strict=True), start + 1):
         lr = recipe.learning_rate(done - 1, total)
         pending.append(step(batch.to(device), lr))
         images += len(plan.images)
-        validate = done == total or done % (per_epoch * recipe.validate_every) == 0
-        save = validate or done % recipe.checkpoint_every == 0
+        validate, stop = recipe.validates_after(done, per_epoch), processes.anyone(should_stop())
+        save = validate or stop or done % recipe.checkpoint_every == 0
         if save or done % LOG_EVERY == 0 or done <= start + 3:  # the first steps tell how long the run will take
             values = _read(pending, done)
             seconds = time.perf_counter() - clock
             values |= {"schedule/lr": lr, "speed/images_per_second": images / seconds}
-            yield Progress(done, values, seconds, validate, save)
+            yield Progress(done, values, seconds, validate, save, stop)
             pending, images, clock = [], 0, time.perf_counter()
 
 
@@ -62,4 +74,4 @@ def _read(pending: list[dict[str, Tensor]], last_step: int) -> dict[str, float]:
         for name, value in zip(names, row, strict=True):
             if not math.isfinite(value):
                 raise UserError(f"Training diverged: {name} is {value} at step {step}. Try a lower recipe.lr.")
-    return dict(zip(names, table.mean(0).tolist(), strict=True))
+    return dict(zip(names, table.double().mean(0).tolist(), strict=True))

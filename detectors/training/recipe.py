@@ -31,6 +31,7 @@ class Recipe:
     schedule: str = "cosine"
     drops: Sequence[float] = (8 / 12, 11 / 12)
     clip: float | None = None
+    accumulate: int = 1
     precision: str = "auto"
     augment: Augment = field(default_factory=Augment)
     checkpoint_every: int = 1000
@@ -38,7 +39,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         counts = ("epochs", "batch_size", "image_size", "short_side", "max_steps", "checkpoint_every", "validate_every")
-        for name in (*counts, "lr", "clip"):
+        for name in (*counts, "accumulate", "lr", "clip"):
             value = getattr(self, name)
             require(value is None or value > 0, f"recipe.{name}={value} must be positive.")
         for name in ("momentum", "weight_decay", "warmup_steps"):
@@ -59,6 +60,11 @@ class Recipe:
     def total_steps(self, steps_per_epoch: int) -> int:
         steps = self.epochs * steps_per_epoch
         return min(steps, self.max_steps or steps)
+
+    def validates_after(self, step: int, steps_per_epoch: int) -> bool:
+        return step == self.total_steps(steps_per_epoch) or (
+            step > 0 and step % (steps_per_epoch * self.validate_every) == 0
+        )
 
     def learning_rate(self, step: int, total_steps: int) -> float:
         """For the step that follows `step` finished ones. Warm-up is linear, and a third of the run at most."""

@@ -1,128 +1,156 @@
 """One run, from its resolved config to its finished folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from detectors.building import bind, build
-from detectors.data import Dataset
-from detectors.data.clustering import fit_anchors, object_shapes
 from detectors.data.loader import Batches
-from detectors.errors import require
-from detectors.evaluation import write_results
-from detectors.files import write_json
-from detectors.model import build_detector
-from detectors.training import devices
-from detectors.training.checkpoints import LAST, Checkpoint
+from detectors.errors import Stopped, UserError, require
+from detectors.evaluation import details
+from detectors.model import Detector, build_detector
+from detectors.training import devices, processes
+from detectors.training.checkpoints import Checkpoint
+from detectors.training.costs import inference_costs
+from detectors.training.finetune import initialise_from
+from detectors.training.inputs import box_problems, read_splits, with_fitted_anchors
 from detectors.training.loop import fit
 from detectors.training.monitor import Monitor
 from detectors.training.recipe import Recipe
-from detectors.training.run_folder import RunFolder, code_hash, flatten
+from detectors.training.run_folder import RunFolder, code_hash
 from detectors.training.step import Step
-from detectors.training.validation import Validator
+from detectors.training.store import Store
+from detectors.training.validation import Validation, Validator
+
+LOCK_WAIT, LOCK_WAIT_FOR_WORKERS = 1, 7  # seconds; a killed run's loader workers hold its lock for up to 5 more
 
 
-def train(config: dict[str, Any], monitors: Sequence[Monitor] = ()) -> dict[str, Any]:
-    """Train, resume or skip the run in `config["output_dir"]`. Returns its metrics."""
+class Run:
+    """Every process of a run builds one. Only the first has monitors and touches the folder."""
 
-    def say(text: str) -> None:
-        for monitor in monitors:
+    def __init__(self, config: dict[str, Any], device: torch.device, monitors: Sequence[Monitor] = ()) -> None:
+        self.recipe, seed = Recipe.from_config(config["recipe"]), config["seed"]
+        require(type(seed) is int and 0 <= seed < 2**31, f"seed={seed} must be a whole number from 0 to 2**31 - 1.")
+        self.device, self.first = device, processes.rank() == 0
+        self.monitors = monitors if self.first else ()
+        self.folder = RunFolder(Path(config["output_dir"]))
+        self.store = Store(self.folder)
+        self.train_set, self.val_set = read_splits(config["data"])
+        self.classes = list(self.train_set.classes)
+        self.fingerprints = {"train": self.train_set.fingerprint(), "val": self.val_set.fingerprint()}
+        self.config = processes.from_first(lambda: with_fitted_anchors(config, self.train_set, self.folder))
+        self.workers = devices.pick_workers(config["workers"], device)
+        self.batches = Batches(self.train_set, self.recipe.resize, self.recipe.batch_size, self.recipe.augment, seed)
+        self.validator = Validator.from_config(self.val_set, config, self.workers)
+
+    def train(self, should_stop: Callable[[], bool] = bool) -> dict[str, Any]:
+        """Train, resume or skip. Returns the run's metrics, or raises `Stopped` once it has saved."""
+        if metrics := processes.from_first(self._earlier_metrics):
+            return metrics
+        model = self._model()  # before the folder is claimed, so that a mistake in the config leaves none behind
+        with ExitStack() as stack:
+            if self.first:
+                stack.enter_context(self.store.locked(LOCK_WAIT_FOR_WORKERS if self.workers else LOCK_WAIT))
+            if metrics := processes.from_first(self._earlier_metrics):  # another process may have got there first
+                return metrics
+            for monitor in self.monitors:
+                stack.callback(monitor.close)
+            try:
+                return self._train(model, should_stop)
+            except RuntimeError as error:
+                if not (isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)):
+                    raise
+                raise UserError(
+                    f"Out of memory. Add recipe.accumulate={2 * self.recipe.accumulate}, which gives the same gradient "
+                    "from smaller parts of each batch; if it happened in validation, lower test.batch_size."
+                ) from error
+
+    def say(self, text: str) -> None:
+        for monitor in self.monitors:
             monitor.say(text)
 
-    recipe, seed = Recipe.from_config(config["recipe"]), config["seed"]
-    require(type(seed) is int and 0 <= seed < 2**31, f"seed={seed} must be a whole number from 0 to 2**31 - 1.")
-    require(config["processes"] == 1, f"processes={config['processes']}: only one process is supported.")
-    device, folder = devices.pick_device(config["device"]), RunFolder(Path(config["output_dir"]))
-    train_set, val_set = read_splits(config["data"])
-    fingerprint = f"{train_set.fingerprint()}-{val_set.fingerprint()}"
-    config = with_fitted_anchors(config, train_set, folder)
-    folder.check(config, fingerprint)
-    if folder.finished:
-        other_code = "" if folder.read("run.json")["code"] == code_hash() else " It was made by other code than this."
-        say(f"Skipping {folder.path}, which is finished.{other_code}")
-        return folder.read("metrics.json")
+    def _earlier_metrics(self) -> dict[str, Any] | None:
+        self.folder.check(self.config, self.fingerprints)
+        if not self.folder.finished:
+            return None
+        other_code = " It was made by other code than this." * (self.folder.record()["code"] != code_hash())
+        self.say(f"Skipping {self.folder.path}, which is finished.{other_code}")
+        return self.folder.read("metrics.json")
 
-    workers, classes = devices.pick_workers(config["workers"], device), list(train_set.classes)
-    batches = Batches(train_set, recipe.resize, recipe.batch_size, recipe.augment, seed)
-    validator = Validator.from_config(val_set, config, workers)
-    plans = batches.in_order()
-    total, canvases = recipe.total_steps(len(plans)), recipe.resize.canvases[[plan.canvas for plan in plans]]
-    checkpoint = Checkpoint.load(folder.path) if (folder.path / LAST).exists() else None
-    backbone = config["backbone"] | ({"weights": None} if checkpoint else {})
-    model = build_detector(backbone, config["neck"], config["head"], len(classes), seed).to(device)
-    start = checkpoint.step if checkpoint else 0
-    pixels, shapes = recipe.batch_size * canvases.prod(1).mean(), len(np.unique(canvases, axis=0))
-    compiled = devices.pick_compile(config["compile"], device, total - start, pixels, shapes)
-    step = Step(model, recipe, compiled)
-    if checkpoint:
-        model.load_state_dict(checkpoint.weights)
-        step.load_state_dict(checkpoint.training)
-    else:
-        folder.start(config, fingerprint, devices.describe(device))
+    def _model(self) -> Detector:
+        config, resumable = self.config, processes.from_first(lambda: self.store.resumable)
+        backbone = config["backbone"] | ({"weights": None} if resumable or config["init_from"] else {})
+        model = build_detector(backbone, config["neck"], config["head"], len(self.classes), config["seed"])
+        if config["init_from"] and not resumable:
+            source = processes.from_first(lambda: Checkpoint.load(config["init_from"]))
+            self.say(initialise_from(source, model, config, self.classes))
+        return model.to(self.device)
 
-    say(f"{len(train_set):,} training and {len(val_set):,} validation images, {len(classes)} classes.")
-    for problem in dict.fromkeys([*train_set.problems, *val_set.problems, *box_problems(train_set)]):
-        say(f"Note: {problem}")
-    how = f"{devices.describe(device)}, {str(step.precision).removeprefix('torch.')}{', compiled' * compiled}"
-    say(f"{total:,} steps of {recipe.batch_size} images on {how}.{f' Resuming after step {start:,}.' * (start > 0)}")
+    def _train(self, model: Detector, should_stop: Callable[[], bool]) -> dict[str, Any]:
+        checkpoint = processes.from_first(lambda: self.store.resume(self.say))
+        start, per_epoch = checkpoint.step if checkpoint else 0, len(self.batches.in_order())
+        step, total = self._step(model, checkpoint), self.recipe.total_steps(per_epoch)
+        if self.first:
+            self.folder.start(self.config, self.fingerprints, devices.describe(self.device), self.val_set, start > 0)
+        for monitor in self.monitors:
+            monitor.start(self.config, start, total)
 
-    with ExitStack() as stack:
-        for monitor in monitors:
-            stack.callback(monitor.close)
-            monitor.start(config, start, total)
+        def snapshot(done: int) -> Checkpoint:
+            return Checkpoint(self.config, self.classes, done, model.state_dict(), step.state_dict())
+
         validation = None
-        for progress in fit(step, batches, recipe, start, workers):
-            for monitor in monitors:
+        if self.recipe.validates_after(start, per_epoch) and not processes.from_first(
+            lambda: self.store.has_validated(start)
+        ):
+            validation = self._validate(model, snapshot(start))
+        for progress in fit(step, self.batches, self.recipe, start, self.workers, should_stop):
+            for monitor in self.monitors:
                 monitor.trained(progress)
-            if progress.save:
-                finite = all(weight.isfinite().all() for weight in model.parameters())
-                require(finite, f"Training diverged: weights are not finite at step {progress.step}. Lower recipe.lr.")
-                Checkpoint(config, classes, progress.step, model.state_dict(), step.state_dict()).save(
-                    folder.path / LAST
-                )
+            self.store.trained(progress)
+            if progress.save and self.first:
+                self.store.save(snapshot(progress.step))
+            if progress.stop:
+                processes.from_first(bool)  # the others wait until the first has saved
+                raise Stopped(f"Stopped and saved after step {progress.step:,}. The same command resumes.")
             if progress.validate:
-                validation = validator(model, with_losses=True)
-                for monitor in monitors:
-                    monitor.validated(progress.step, validation)
-        validation = validation or validator(model)
-    metrics = validation.metrics | {"processes": 1, "resumed_from": start}
-    write_results(folder.path / "detections.json", validation.detections, val_set)
-    write_json(folder.path / "metrics.json", metrics)
-    return metrics
+                validation = self._validate(model, snapshot(progress.step))
+        return self._finish(model, validation or self.validator(model), start)
 
+    def _step(self, model: Detector, checkpoint: Checkpoint | None) -> Step:
+        plans, start = self.batches.in_order(), checkpoint.step if checkpoint else 0
+        total, canvases = self.recipe.total_steps(len(plans)), self.recipe.resize.canvases[[p.canvas for p in plans]]
+        pixels = self.recipe.batch_size * canvases.prod(1).mean() / processes.count()
+        shapes = len(np.unique(canvases, axis=0))
+        compiled = devices.pick_compile(self.config["compile"], self.device, total - start, pixels, shapes)
+        step = Step(model, self.recipe, compiled)
+        if checkpoint:
+            model.load_state_dict(checkpoint.weights)
+            step.load_state_dict(checkpoint.training)
 
-def read_splits(data: Mapping[str, Any]) -> tuple[Dataset, Dataset]:
-    """The training and validation sets, with one list of classes."""
-    train_set, val_set = (build(data, "data", split=split) for split in ("train", "val"))
-    require(len(train_set) and len(val_set), "The training and validation splits each need an image. Check data.")
-    val_set = val_set.with_classes(train_set.classes)
-    require(val_set.classes, "The labels name no class. Check data.root.")
-    return train_set.with_classes(val_set.classes), val_set
+        train_set, val_set = self.train_set, self.val_set
+        self.say(f"{len(train_set):,} training and {len(val_set):,} validation images, {len(self.classes)} classes.")
+        for problem in dict.fromkeys([*train_set.problems, *val_set.problems, *box_problems(train_set)]):
+            self.say(f"Note: {problem}")
+        how = [devices.describe(self.device), str(step.precision).removeprefix("torch."), *["compiled"] * compiled]
+        how += [f"{processes.count()} processes"] * (processes.count() > 1)
+        resuming = f" Resuming after step {start:,}." * (start > 0)
+        self.say(f"{total:,} steps of {self.recipe.batch_size} images on {', '.join(how)}.{resuming}")
+        return step
 
+    def _validate(self, model: Detector, checkpoint: Checkpoint) -> Validation:
+        validation = self.validator(model, with_losses=True)
+        for monitor in self.monitors:
+            monitor.validated(checkpoint.step, validation)
+        if self.first:
+            self.store.validated(checkpoint, validation)
+        return validation
 
-def with_fitted_anchors(config: dict[str, Any], dataset: Dataset, folder: RunFolder | None = None) -> dict[str, Any]:
-    """Fills in the sizes of `head/prior=kmeans`, so that they are stored with the run. A started run keeps its own."""
-    prior = config["head"].get("prior", {})
-    if "k" not in prior or prior["sizes"] is not None:
-        return config
-    sizes = flatten(folder.read("config.yaml")).get("head.prior.sizes") if folder and folder.started else None
-    if sizes is None:
-        shapes = object_shapes(dataset, Recipe.from_config(config["recipe"]).resize)
-        sizes = bind(fit_anchors, {"k": prior["k"], "seed": prior["seed"]}, "head.prior")(shapes).round(2).tolist()
-    return config | {"head": config["head"] | {"prior": prior | {"sizes": sizes}}}
-
-
-def box_problems(dataset: Dataset) -> list[str]:
-    """What the loader will do to boxes that are not wholly on their image."""
-    corners = dataset.clipped_corners()
-    sides = corners[:, 2:] - corners[:, :2]
-    empty = (sides <= 0).any(1)
-    past_edge = (dataset.boxes[:, 2:] - sides > 0.01).any(1) & ~empty
-    fates = {
-        "have no area on their image and are left out": empty,
-        "pass their image's edge and are clipped": past_edge,
-    }
-    return [f"{mask.sum():,} training boxes {fate}." for fate, mask in fates.items() if mask.any()]
+    def _finish(self, model: Detector, validation: Validation, start: int) -> dict[str, Any]:
+        metrics = validation.metrics | {"processes": processes.count(), "resumed_from": start}
+        if self.first:
+            metrics["details"] = details(self.val_set, validation.detections, metrics["max_detections"])
+            self.store.finish(validation, metrics, inference_costs(model, self.validator))
+        return processes.from_first(lambda: metrics)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import platform
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -13,6 +14,7 @@ from typing import Any
 import yaml
 
 import detectors
+from detectors.data import Dataset
 from detectors.errors import UserError, first_line, require
 from detectors.files import write_json, write_text
 
@@ -22,11 +24,14 @@ CIRCUMSTANCES = (  # where and how fast a run happens, not what it is
     "output_dir",
     "device",
     "processes",
+    "parallel",
+    "command",
     "workers",
     "compile",
     "evaluator",
     "data.root",
     "test.batch_size",
+    "recipe.accumulate",
     "recipe.checkpoint_every",
 )
 
@@ -43,6 +48,16 @@ class RunFolder:
     def finished(self) -> bool:
         return (self.path / "metrics.json").exists()  # written last
 
+    @property
+    def failure(self) -> str | None:
+        file = self.path / "error.txt"
+        return file.read_text(encoding="utf-8").strip() if file.exists() else None
+
+    def record_failure(self, cause: str) -> None:
+        if not self.finished:
+            with suppress(UserError):  # the cause may be a full disk
+                write_text(self.path / "error.txt", cause + "\n")
+
     def read(self, name: str) -> dict[str, Any]:
         """One of its JSON or YAML files."""
         file = self.path / name
@@ -54,14 +69,19 @@ class RunFolder:
         require(isinstance(content, dict), f"{file} is not what Anchorlab wrote there.")
         return content
 
-    def check(self, config: Mapping[str, Any], fingerprint: str) -> None:
+    def record(self) -> dict[str, Any]:
+        """The code, libraries, device and data that the run started with."""
+        record = self.read("run.json")
+        require(record.get("format") == FORMAT, f"{self.path} is not a run of format {FORMAT}. Is Anchorlab too old?")
+        return record
+
+    def check(self, config: Mapping[str, Any], fingerprints: dict[str, str]) -> None:
         """Refuse a folder that holds anything but this very run."""
         way_out = "Choose another output_dir, or delete that folder."
         if not (self.started and (self.path / "run.json").exists()):
             require(not (self.started or self.finished), f"{self.path} holds files that are not a run's. {way_out}")
             return
-        record = self.read("run.json")
-        require(record["format"] == FORMAT, f"{self.path} has format {record['format']}. Upgrade Anchorlab.")
+        record = self.record()
         old, new = settings(self.read("config.yaml")), settings(config)
         added_by_upgrade = new.keys() - old.keys() if record["code"] != code_hash() else set()
         for key in sorted(old | new, key=lambda key: not key.startswith("choices.")):
@@ -70,12 +90,19 @@ class RunFolder:
                     f"{self.path} holds a run with {key.removeprefix('choices.')}={old.get(key, 'unset')}, "
                     f"not {new.get(key, 'unset')}. {way_out}"
                 )
-        require(record["data"] == fingerprint, f"{self.path} holds a run on other data than data.root has. {way_out}")
+        require(record["data"] == fingerprints, f"{self.path} holds a run on other data than data.root has. {way_out}")
 
-    def start(self, config: Mapping[str, Any], fingerprint: str, device: str) -> None:
+    def start(
+        self, config: Mapping[str, Any], fingerprints: dict[str, str], device: str, val_set: Dataset, resuming: bool
+    ) -> None:
+        (self.path / "error.txt").unlink(missing_ok=True)
+        if resuming:
+            return
+        if val_set.held_out:
+            write_json(self.path / "held_out.json", {"image_ids": val_set.image_ids.tolist()})
         versions = {"anchorlab": detectors.__version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in LIBRARIES}
-        record = {"format": FORMAT, "code": code_hash(), "versions": versions, "device": device, "data": fingerprint}
+        record = {"format": FORMAT, "code": code_hash(), "versions": versions, "device": device, "data": fingerprints}
         write_json(self.path / "run.json", record)
         write_text(self.path / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
 
@@ -89,7 +116,8 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """What makes a run the run it is, by dotted key."""
-    return {key: value for key, value in flatten(config).items() if key not in CIRCUMSTANCES}
+    flat = flatten({key: value for key, value in config.items() if key not in CIRCUMSTANCES})
+    return {key: value for key, value in flat.items() if key not in CIRCUMSTANCES}
 
 
 @cache

@@ -8,15 +8,18 @@ from torch import Tensor
 from detectors.data.batch import Batch
 from detectors.heads.base import Ratio
 from detectors.model import Detector
+from detectors.training import processes
 from detectors.training.devices import autocast, pick_precision
 from detectors.training.recipe import Recipe
 
 RECOMPILE_LIMIT = 64  # three canvases times a few values of G pass PyTorch's default of 8
 
+Terms = dict[str, Ratio]
+
 
 class Step:
     def __init__(self, model: Detector, recipe: Recipe, compiled: bool = False) -> None:
-        self.model, self.clip = model, recipe.clip
+        self.model, self.clip, self.parts = model, recipe.clip, recipe.accumulate
         self.precision = pick_precision(recipe.precision, model.device)
         self.optimizer = recipe.optimizer_for(model)
         self.scaler = torch.GradScaler(model.device.type, enabled=self.precision == torch.float16)
@@ -41,11 +44,24 @@ class Step:
         return values
 
     def backward(self, batch: Batch) -> dict[str, Tensor]:
+        """The gradient of the whole batch, however it is spread over processes and accumulated parts: each part's
+        sums are divided by the whole batch's normalisers. As those may depend on predictions, accumulating costs one
+        more forward pass to learn them."""
         self.model.train()
+        parts, accumulating = batch.chunks(self.parts), self.parts > 1
+        with torch.set_grad_enabled(not accumulating):
+            first_pass = [self.terms(part) for part in parts]
+        whole = summed(first_pass, over_processes=True)
+        for part, terms in zip(parts, first_pass, strict=True):
+            terms = self.terms(part) if accumulating else terms
+            share = quotients({name: Ratio(terms[name].total, whole[name].over) for name in terms})
+            self.scaler.scale(share["loss/total"]).backward()
+        processes.add_up_gradients(self.model.parameters())
+        return quotients(whole)
+
+    def terms(self, batch: Batch) -> Terms:
         with autocast(self.model.device, self.precision):
-            values = quotients(self.losses(self.network(batch.images), batch))
-        self.scaler.scale(values["loss/total"]).backward()
-        return {name: value.detach() for name, value in values.items()}
+            return self.losses(self.network(batch.images), batch)
 
     def state_dict(self) -> dict[str, Any]:
         return {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
@@ -56,13 +72,15 @@ class Step:
             self.scaler.load_state_dict(state["scaler"])
 
 
-def quotients(terms: dict[str, Ratio]) -> dict[str, Tensor]:
+def quotients(terms: Terms) -> dict[str, Tensor]:
     """Each term divided by its normaliser, which counts as 1 at least, and the losses' sum as `loss/total`."""
     values = {name: total / over.clamp(min=1) for name, (total, over) in terms.items()}
     return values | {"loss/total": torch.stack([v for name, v in values.items() if name.startswith("loss/")]).sum()}
 
 
-def summed(batches: list[dict[str, Ratio]]) -> dict[str, Ratio]:
-    """The terms that one batch of all these images would have."""
+def summed(batches: list[Terms], over_processes: bool = False) -> Terms:
+    """The terms that one batch of all these images would have, detached."""
     table = torch.stack([x.detach().float() for terms in batches for ratio in terms.values() for x in ratio])
-    return {name: Ratio(*row) for name, row in zip(batches[0], table.view(len(batches), -1, 2).sum(0), strict=True)}
+    table = table.view(len(batches), -1, 2).sum(0)
+    rows = processes.add_up(table) if over_processes else table
+    return {name: Ratio(*row) for name, row in zip(batches[0], rows, strict=True)}

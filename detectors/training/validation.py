@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from detectors.data import Dataset
 from detectors.data.batch import PADDING
 from detectors.data.loader import Batches
 from detectors.errors import choose, require
-from detectors.evaluation import Detections, score
+from detectors.evaluation import Detections, detection_limit, score
 from detectors.evaluation.evaluators import EVALUATORS
+from detectors.evaluation.matches import Matches
 from detectors.heads.base import Ratio
 from detectors.heads.postprocess import Selection
 from detectors.model import Detector
+from detectors.training import processes
 from detectors.training.devices import autocast, pick_precision
 from detectors.training.recipe import Recipe
 from detectors.training.step import quotients, summed
@@ -28,6 +31,10 @@ class Validation:
     detections: Detections
     metrics: dict[str, Any]
     losses: dict[str, float]
+
+    @cached_property
+    def matches(self) -> Matches:
+        return Matches.of(self.dataset, self.detections, self.metrics["max_detections"])
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Validator:
         recipe, test = Recipe.from_config(config["recipe"]), dict(config["test"])
         size = test.pop("batch_size")
         require(isinstance(size, int) and size > 0, f"test.batch_size={size} must be a positive whole number.")
+        test["max_detections"] = detection_limit(dataset, test["max_detections"])
         selection = bind(Selection, test, "test")()
         return Validator(
             Batches(dataset, recipe.resize, size), selection, recipe.precision, config["evaluator"], workers
@@ -58,7 +66,8 @@ class Validator:
         self, model: Detector, with_losses: bool = False, progress: Callable[[int], object] = lambda images: None
     ) -> Validation:
         model.eval()
-        dataset, device, plans = self.batches.dataset, model.device, self.batches.in_order()
+        dataset, device = self.batches.dataset, model.device
+        plans = self.batches.in_order()[processes.rank() :: processes.count()]  # each image in exactly one process
         tables, terms = [np.empty((0, 7))], []
         for plan, batch in zip(plans, self.batches.load(plans, self.workers, device.type == "cuda"), strict=True):
             batch = batch.to(device)
@@ -74,9 +83,11 @@ class Validator:
             corners = boxes[row, slot] * np.tile(original / self.batches.resize(original), 2)
             tables.append(np.column_stack([images, corners, scores[row, slot], labels[row, slot]]))
             progress(len(plan.images))
-        detections = _detections(np.concatenate(tables))
-        metrics = score(dataset, detections, self.selection.max_detections, self.evaluator)
-        return Validation(dataset, detections, metrics, _mean_losses(terms))
+        on_host = [{name: Ratio(x.cpu(), y.cpu()) for name, (x, y) in summed(terms).items()}] if terms else []
+        shares = processes.gathered((np.concatenate(tables), on_host))
+        detections, limit = _detections(np.concatenate([table for table, _ in shares])), self.selection.max_detections
+        metrics = score(dataset, detections, limit, self.evaluator) | {"max_detections": limit}
+        return Validation(dataset, detections, metrics, _mean_losses([terms for _, own in shares for terms in own]))
 
 
 def _detections(table: np.ndarray) -> Detections:

@@ -4,4 +4,4 @@ depth: 4
 group_norm: false
 level_scale: false
 quality_tower: box
-init_std: null # He's; the papers use 0.01
+init_std: ${if:${.group_norm},${recipe.for_heads.normed_tower_std},null} # null is He's scale

@@ -1,0 +1,1 @@
+"""Finished runs, grouped and compared. Nothing here imports torch or reads a data set."""

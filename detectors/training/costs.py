@@ -1,0 +1,56 @@
+"""What a detector costs, measured in the same way for every head."""
+
+import math
+import statistics
+import sys
+import time
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from detectors.model import Detector
+from detectors.training.devices import autocast, pick_precision, synchronize
+from detectors.training.validation import Validator
+
+TIMED_IMAGES = 5
+
+
+@torch.no_grad()
+def inference_costs(model: Detector, validator: Validator) -> dict[str, Any]:
+    """For one image at a time, from the device's memory to its detections: the median over a few validation images."""
+    batches, device = replace(validator.batches, batch_size=1), model.eval().device
+    plans, rows = batches.in_order(), []
+    for plan in plans[:: math.ceil(len(plans) / TIMED_IMAGES)]:
+        batch = batches.batch(plan).to(device)
+        with autocast(device, pick_precision(validator.precision, device)):
+            with FlopCounterMode(display=False, custom_mapping=_UNCOUNTED) as counter:  # this also warms up
+                outputs = model(batch.images)
+                model.head.detect(outputs, batch, validator.selection)
+            priors = int(model.head.priors(outputs, batch).valid.sum())
+            start = time.perf_counter()
+            model.head.detect(model(batch.images), batch, validator.selection)
+            synchronize(device)
+            rows.append((counter.get_total_flops(), priors, time.perf_counter() - start))
+    flops, priors_per_image, latency = map(statistics.median, zip(*rows, strict=True))
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    return {"parameters": parameters, "flops": flops, "priors_per_image": priors_per_image, "latency": latency}
+
+
+def peak_memory() -> int | None:
+    """Bytes of tensors on the GPU, or of the whole process on a CPU."""
+    if torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated()
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _deformable_flops(image: Any, weight: Any, *_: Any, out_shape: Any, **__: Any) -> int:
+    return 2 * math.prod(out_shape) * math.prod(weight[1:])
+
+
+_UNCOUNTED = {torch.ops.torchvision.deform_conv2d: _deformable_flops}

@@ -1,0 +1,45 @@
+"""What a run takes from its data before it starts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from detectors.building import bind, build
+from detectors.data import Dataset
+from detectors.data.clustering import fit_anchors, object_shapes
+from detectors.errors import require
+from detectors.training.recipe import Recipe
+from detectors.training.run_folder import RunFolder, flatten
+
+
+def read_splits(data: Mapping[str, Any]) -> tuple[Dataset, Dataset]:
+    """The training and validation sets, with one list of classes."""
+    train_set, val_set = (build(data, "data", split=split) for split in ("train", "val"))
+    require(len(train_set) and len(val_set), "The training and validation splits each need an image. Check data.")
+    val_set = val_set.with_classes(train_set.classes)
+    require(val_set.classes, "The labels name no class. Check data.root.")
+    return train_set.with_classes(val_set.classes), val_set
+
+
+def with_fitted_anchors(config: dict[str, Any], dataset: Dataset, folder: RunFolder | None = None) -> dict[str, Any]:
+    """Fills in the sizes of `head/prior=kmeans`, so that they are stored with the run. A started run keeps its own."""
+    prior = config["head"].get("prior", {})
+    if "k" not in prior or prior["sizes"] is not None:
+        return config
+    sizes = flatten(folder.read("config.yaml")).get("head.prior.sizes") if folder and folder.started else None
+    if sizes is None:
+        shapes = object_shapes(dataset, Recipe.from_config(config["recipe"]).resize)
+        sizes = bind(fit_anchors, {"k": prior["k"], "seed": prior["seed"]}, "head.prior")(shapes).round(2).tolist()
+    return config | {"head": config["head"] | {"prior": prior | {"sizes": sizes}}}
+
+
+def box_problems(dataset: Dataset) -> list[str]:
+    """What the loader will do to boxes that are not wholly on their image."""
+    corners = dataset.clipped_corners()
+    sides = corners[:, 2:] - corners[:, :2]
+    empty = (sides <= 0).any(1)
+    past_edge = (dataset.boxes[:, 2:] - sides > 0.01).any(1) & ~empty
+    fates = {
+        "have no area on their image and are left out": empty,
+        "pass their image's edge and are clipped": past_edge,
+    }
+    return [f"{mask.sum():,} training boxes {fate}." for fate, mask in fates.items() if mask.any()]
