@@ -175,9 +175,9 @@ def test_a_malformed_file_is_refused_by_name(tmp_path, labels, named):
 
 
 def test_wrong_arguments_are_refused_by_name(tmp_path):
-    with pytest.raises(UserError, match=r"nowhere is not a folder.\\n.*anchorlab download coco"):
+    with pytest.raises(UserError, match=r"nowhere is not a folder.\n.*anchorlab download coco"):
         read_coco("train", tmp_path / "nowhere")
-    with pytest.raises(UserError, match=r"no test split.*\\n.*anchorlab download coco"):
+    with pytest.raises(UserError, match=r"no test split.*\n.*anchorlab download coco"):
         read_coco("test", tmp_path)
     with pytest.raises(UserError, match="'trainval'"):
         read_coco("trainval", tmp_path)

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from detectors.data.dataset import Dataset, Origins, UserId, box_areas
 
 
-class Object(NamedTuple):
+class Object(msgspec.Struct, gc=False):  # there may be millions, which would keep the garbage collector busy
     name: str
     box: tuple[float, float, float, float]  # x, y, width, height
     place: int  # in its file
     difficult: bool = False
 
 
-class LabelledImage(NamedTuple):
+class LabelledImage(msgspec.Struct, gc=False):
     id: str
     file_name: str
     label_file: str

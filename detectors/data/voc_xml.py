@@ -63,11 +63,11 @@ def _text(element: ElementTree.Element, tag: str) -> str:
 
 
 def _number(element: ElementTree.Element, tag: str) -> float:
-    text = _text(element, tag)
+    text = element.findtext(tag, "")
     try:
         number = float(text)
     except ValueError:
         number = math.nan
     if not abs(number) < 2**31:  # false for NaN too
-        raise ValueError(f"<{tag}> is {repr(text) if text else 'missing'}; it should be a number of pixels")
+        raise ValueError(f"<{tag}> is {repr(text.strip()) if text else 'missing'}; it should be a number of pixels")
     return number

@@ -32,8 +32,11 @@ def details(dataset: Dataset, detections: Detections, max_detections: int) -> di
         of_detections = np.where(hits, np.append(of_objects, 0)[objects], of_false_alarms)
         figures = {}
         for index, name in enumerate(names):
-            inside = of_detections == index
-            curves = _curves(dataset, real & (of_objects == index), labels, hits & inside, counted & inside)
+            inside = counted & (of_detections == index)
+            own = inside.any(axis=0)  # leaving out the other detections only saves time
+            curves = _curves(
+                dataset, real & (of_objects == index), labels[own], (hits & inside)[:, own], inside[:, own]
+            )
             figures[name] = _figures([curve for _, curve in curves])
         return figures
 

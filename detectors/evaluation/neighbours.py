@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detectors.data.dataset import Dataset, box_areas
+from detectors.data.dataset import Dataset
 from detectors.evaluation.evaluators import LEAST_SIDE, UNMATCHED, widened
 
 _PAIRS_AT_ONCE = 2**18  # bounds the memory on an image with thousands of objects
@@ -44,7 +44,10 @@ def grouped(keys: NDArray[np.int64], count: int) -> list[NDArray[np.int64]]:
 
 def _iou(a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64]:
     """[n, 4], [m, 4] -> [n, m]. `detectors.boxes` has this for tensors, but scoring must not import torch."""
-    starts = np.maximum(a[:, None, :2], b[:, :2])
-    sides = (np.minimum((a[:, :2] + a[:, 2:])[:, None], b[:, :2] + b[:, 2:]) - starts).clip(min=0)
-    shared = sides[..., 0] * sides[..., 1]
-    return shared / (box_areas(a)[:, None] + box_areas(b) - shared)
+    width, height = (
+        np.minimum((a[:, axis] + a[:, axis + 2])[:, None], b[:, axis] + b[:, axis + 2])
+        - np.maximum(a[:, axis, None], b[:, axis])
+        for axis in (0, 1)
+    )
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    return shared / ((a[:, 2] * a[:, 3])[:, None] + b[:, 2] * b[:, 3] - shared)
