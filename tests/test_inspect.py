@@ -18,13 +18,13 @@ def test_every_problem_is_listed_and_the_rest_is_counted(tmp_path):
     labels = coco_labels([*annotations, annotation((0, 0, 9, 30), 5)], image_ids=(1, 2, 3, 4, 5))
     labels["images"][4]["width"] = 200
     train = write_roboflow(tmp_path / "my [set]/train", labels).parent
-    write_roboflow(tmp_path / "my [set]/valid", coco_labels([], image_ids=(9,), categories=((1, "[red]"),)))
+    write_roboflow(tmp_path / "my [set]/valid", coco_labels([], image_ids=(9,), categories=((1, "Cat "),)))
     (train / "2.jpg").unlink()
     (train / "3.jpg").write_text("not an image")
     (train / "4.jpg").write_bytes((train / "4.jpg").read_bytes()[:-40])
     result = inspected(tmp_path, "data=coco", f"data.root={train.parent}")
 
-    assert (result["classes"], result["usable"]) == (["cat", "[red]"], False)
+    assert (result["classes"], result["usable"]) == (["cat", "Cat "], False)
     counts = {name: [split[key] for key in ("images", "boxes", "ignored")] for name, split in result["splits"].items()}
     assert counts == {"train": [5, 9, 1], "val": [1, 0, 0]}
     assert list(result["splits"]["train"]["by_aspect_ratio"].values()) == [1, 0, 7, 0, 0]
@@ -36,6 +36,7 @@ def test_every_problem_is_listed_and_the_rest_is_counted(tmp_path):
         ("5.jpg is 80x60 but stated as 200x60",),
         ("clipped", "(7)", "annotations[6]"),
         ("repeat", "(6)", "annotations[1]"),
+        ("case or spaces", "'cat', 'Cat '"),
         ("both train and val", "9.jpg"),
     ]:
         assert sum(all(word in problem for word in words) for problem in result["problems"]) == 1, words

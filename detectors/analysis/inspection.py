@@ -8,7 +8,7 @@ import numpy as np
 
 from detectors.data.checks import box_problems, shared_images
 from detectors.data.dataset import Dataset
-from detectors.data.problems import FaultyData, MissingSplit, listing
+from detectors.data.problems import FaultyData, MissingSplit, listing, repeated
 from detectors.errors import UserError
 from detectors.evaluation.slices import ASPECT_RATIOS, aspect_ratio_slices
 
@@ -49,6 +49,11 @@ def problems_of(splits: Mapping[str, Dataset]) -> list[str]:
     problems = [each for dataset in splits.values() for each in (*dataset.problems, *box_problems(dataset))]
     for first, second in combinations(splits, 2):
         problems += listing(f"Images are in both {first} and {second}", shared_images(splits[first], splits[second]))
+    classes = next(iter(splits.values())).classes
+    plain = ["".join(name.casefold().split()) for name in classes]
+    alike = set(repeated(plain))
+    cases = [repr(name) for name, spelling in zip(classes, plain, strict=True) if spelling in alike]
+    problems += listing("Class names that differ only in case or spaces are separate classes", cases)
     if "train" in splits and "val" in splits:
         taught, scored = (_objects_by_class(splits[name]) for name in ("train", "val"))
         for what, has, lacks in (("val but not in train", scored, taught), ("train but not in val", taught, scored)):
