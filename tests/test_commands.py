@@ -83,6 +83,13 @@ def test_fitted_anchors_are_stored_and_never_refitted(call, tmp_path):
         call(*command, "head.prior.k=5")
 
 
+def test_crowded_images_raise_the_limit_of_model_and_evaluator_together(call, tmp_path):
+    crowded = ["data.objects=[120,120]", "data.size=[0.05,0.1]", "data.max_overlap=1", "data.limit=1"]
+    printed = call("train", *crowded, "device=cpu", "output_dir=run").out
+    assert read(tmp_path / "run/metrics.json")["max_detections"] == len(read(tmp_path / "run/detections.json")) == 240
+    assert printed.split()[-1] == "240"
+
+
 def test_default_folders_are_named_by_the_experiment(call, tmp_path):
     call("train", "seed=1", "head=ssd", "data.limit=1", "device=cpu")
     folder = tmp_path / "runs/shapes-demo/head=ssd,data.limit=1,seed=1"
@@ -106,6 +113,11 @@ def test_default_folders_are_named_by_the_experiment(call, tmp_path):
         ("train test.max_detections=0", "test.max_detections=0"),
         ("train data=voc data.root=nowhere", "nowhere is not a folder"),
         ("train backbone=resnet18 backbone.weights=no.pth", "no.pth: no such file"),
+        ("train head=ssd head.coder.weights=[10,10,5,5]", "head.coder.weights"),
+        ("train neck.channels=0", "neck.channels=0"),
+        ("train init_from=runs/head=fcos,seed=0", "head=fcos,seed=0 does not exist"),
+        ("train hydra/launcher=slurm", "add -m"),
+        ("eval detections=a.json annotations=b.json test.nms_iou=0.5", "test.nms_iou"),
         ("train head.levels=[5,3]", "head.levels"),
         ("eval", "Give checkpoint=RUN"),
         ("eval checkpoint=nowhere", "nowhere does not exist"),

@@ -1,5 +1,7 @@
 """What makes the step fast on a GPU, checked on a CPU; and on a GPU where there is one."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from helpers import HEADS, NECKS, make_batch, make_model
@@ -86,6 +88,22 @@ def test_the_step_runs_on_tensors_that_have_no_values(overrides):
 
 
 @pytest.mark.parametrize("head", HEADS)
+def test_no_tensor_is_made_on_the_wrong_device(head):
+    model, given = make_model(f"head={head}").to("meta"), batch().to("meta")
+    outputs = model(given.images)
+    values = [*quotients(model.head.losses(outputs, given)).values(), *model.head.detect(outputs, given, Selection())]
+    assert all(x.is_meta for x in values)
+
+
+def test_sgd_survives_a_first_step_that_float16_skips():
+    step = Step(make_model("head=ssd"), replace(RECIPE, optimizer="sgd", precision="float16"))
+    step.scaler = torch.GradScaler("cpu", init_scale=2.0**40)
+    scales = [step(batch(), lr=0.01)["schedule/loss_scale"].item() for _ in range(2)]
+    assert scales == [2.0**40, 2.0**39]
+    assert not any(state["momentum_buffer"].any() for state in step.optimizer.state.values())
+
+
+@pytest.mark.parametrize("head", HEADS)
 def test_bfloat16_leaves_geometry_and_losses_in_float32(head):
     model, given = make_model(f"head={head}"), batch()
     dense = getattr(model.head, "rpn", model.head)
@@ -113,7 +131,8 @@ def test_an_epoch_of_real_data_meets_few_shapes(real_data, name, recipe):
     assert len(shapes) <= 9  # and of the loss
 
 
-def test_auto_compiles_only_long_runs_on_cuda():
+def test_auto_compiles_only_long_runs_on_cuda(monkeypatch):
+    monkeypatch.setattr(devices, "can_compile", lambda: True)
     cuda, coco_step = torch.device("cuda"), 16 * 800 * 1344
     assert devices.pick_compile("auto", cuda, 88_000, coco_step, canvases=3)
     assert not devices.pick_compile("auto", cuda, 1300, 16 * 384 * 288, canvases=3)

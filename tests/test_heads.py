@@ -6,7 +6,9 @@ import pytest
 import torch
 from helpers import HEADS, NECKS, make_batch, make_model
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from detectors.bench.timing import random_batch
 from detectors.errors import UserError
 from detectors.heads.guided import Adaption
 from detectors.heads.postprocess import Detected, Selection
@@ -188,3 +190,24 @@ def test_every_neck_works_or_is_refused(head):
         with torch.no_grad():
             found = model.eval().head.detect(model(batch.images), batch, Selection(score_floor=0))
         assert found.boxes.shape == (2, 100, 4) and (found.labels[:, 0] >= 0).all(), neck
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("head", HEADS)
+def test_an_image_with_5000_boxes_trains_in_the_memory_of_one_with_32(head):
+    class LargestTensor(TorchDispatchMode):
+        largest = 0
+
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            result = operator(*args, **(kwargs or {}))
+            self.largest = max(self.largest, result.numel() if isinstance(result, torch.Tensor) else 0)
+            return result
+
+    model, sizes = make_model(f"head={head}"), []
+    for objects in (32, 5000):
+        with LargestTensor() as watch:
+            total = losses(model, random_batch(1, 256, 256, objects, classes=3))["loss/total"]
+            total.backward()
+        assert total.isfinite()
+        sizes.append(watch.largest)
+    assert sizes[1] == sizes[0]

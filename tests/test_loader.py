@@ -12,7 +12,6 @@ from detectors.data.augment import Augment
 from detectors.data.canvas import Resize
 from detectors.data.loader import Batches, Plan
 from detectors.errors import UserError
-from detectors.training.inputs import box_problems
 
 
 def white_boxes(sizes, boxes):
@@ -52,11 +51,10 @@ def test_boxes_follow_their_pixels(flip):
     assert batch.targets.labels[1].tolist() == [-1] * 8
 
 
-def test_boxes_off_the_image_are_clipped_or_dropped_and_counted():
+def test_boxes_off_the_image_are_clipped_or_dropped():
     dataset = white_boxes([(64, 64)] * 4, [(50, -10, 30, 30), (70, 0, 10, 10), (5, 5, 0, 9), (5, 5, 9, 9)])
     targets = Batches(dataset, Resize(64, 64), 4).batch(Plan([0, 1, 2, 3], canvas=2)).targets
     assert targets.boxes[targets.labels >= 0].tolist() == [[50, 0, 64, 20], [5, 5, 14, 14]]
-    assert [problem[:20] for problem in box_problems(dataset)] == ["2 training boxes hav", "1 training boxes pas"]
 
 
 def test_an_epoch_shows_every_image_once_in_an_order_fixed_by_the_seed():

@@ -34,10 +34,13 @@ def test_no_head_changes_the_recipe_or_the_test_settings():
     assert all(config[key] == configs[0][key] for config in configs for key in ("recipe", "test", "backbone", "data"))
 
 
-@pytest.mark.parametrize(("size", "scale"), [(1333, 1), (1000, 0.7502), (320, 0.5)])
-def test_settings_in_pixels_follow_the_image_size_down_to_a_half(size, scale):
-    head = compose(["head=faster_rcnn", f"recipe.image_size={size}"])["head"]
-    assert head["prior"]["pixel_scale"] == head["roi"]["pixel_scale"] == scale
+@pytest.mark.parametrize(("size", "dense", "rpn"), [(2666, 2, 2), (1333, 1, 1), (1000, 0.7502, 1), (320, 0.5, 1)])
+def test_settings_in_pixels_follow_the_image_size_down_to_their_floor(size, dense, rpn):
+    fcos, retinanet, faster = (
+        compose([f"head={h}", f"recipe.image_size={size}"])["head"] for h in ("fcos", "retinanet", "faster_rcnn")
+    )
+    assert fcos["assigner"]["pixel_scale"] == retinanet["prior"]["pixel_scale"] == dense
+    assert faster["prior"]["pixel_scale"] == faster["roi"]["pixel_scale"] == rpn
 
 
 def test_the_1x_schedule():

@@ -190,5 +190,6 @@ def test_fine_tuning_keeps_all_but_the_class_layers(tmp_path, head, classes, fre
     train(tmp_path / "run", f"head={head}", f"init_from={tmp_path}/source.pt", "recipe.max_steps=1", "recipe.lr=1e-9")
     tuned = Checkpoint.load(tmp_path / "run").weights
     assert {key.rpartition(".")[0] for key, x in tuned.items() if (x - 0.01).abs().max() > 1e-6} == fresh
-    with pytest.raises(UserError, match="trained with backbone=tiny"):
-        train(tmp_path / "other", "backbone=resnet18", f"init_from={tmp_path}/source.pt")
+    for other in ("backbone.depth=18", "backbone.width=8"):
+        with pytest.raises(UserError, match="trained with backbone=tiny"):
+            train(tmp_path / "other", other, f"init_from={tmp_path}/source.pt")

@@ -68,6 +68,7 @@ def test_a_killed_sweep_resumes_exactly(tmp_path):
     ("arguments", "send"),
     [
         (["workers=1"], lambda pid: os.killpg(pid, signal.SIGINT)),  # as a terminal does
+        (["workers=1"], lambda pid: os.killpg(pid, signal.SIGTERM)),  # as a scheduler does
         (["-m", "seed=0,1", "processes=2"], lambda pid: os.kill(pid, signal.SIGTERM)),
     ],
 )

@@ -12,3 +12,5 @@ defaults:
   - quality: none
 
 levels: [2, 3, 4, 5, 6]
+roi:
+  pixel_scale: ${pixel_scale:1333,2} # in step with the anchors

@@ -13,8 +13,7 @@ recipe:
   lr: 0.01
   weight_decay: 1.0e-4
   warmup_steps: 500
-  schedule: steps
-  drops: [0.666667, 0.916667] # after 8 and 11 of 12 epochs
+  schedule: steps # tenfold drops after 8 and 11 epochs
   clip: 35
 neck:
   channels: 256

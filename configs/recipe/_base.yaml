@@ -8,7 +8,7 @@ recipe:
   weight_decay: 0.05
   warmup_steps: 100
   schedule: cosine
-  drops: [] # for schedule=steps: the shares of the run at which the rate falls tenfold
+  drops: [0.666667, 0.916667] # for schedule=steps: the shares of the run at which the rate falls tenfold
   clip: 10
   accumulate: 1 # parts in which each process takes its share of a batch; the gradient stays the same
   precision: auto # bfloat16 on a GPU that has it, float16 on one that has not, float32 on a CPU

@@ -26,12 +26,13 @@ _PACKAGE = Path(detectors.__file__).resolve().parent
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
-def _pixel_scale(paper_size: float, *, _root_: DictConfig) -> float:
-    """The one rule for settings in pixels: they follow the image's size, but since strides do not, only so far down."""
+def _pixel_scale(paper_size: float, spacing: float = 1, *, _root_: DictConfig) -> float:
+    """The one rule for settings in pixels: they follow the image's size, but since strides do not, only so far down.
+    Priors that must be `spacing` times as wide, in strides, to find their objects stop that much sooner."""
     size, floor = _root_.recipe.image_size, _root_.recipe.for_heads.least_pixel_scale
     if not isinstance(size, int):
         raise UserError(f"recipe.image_size={size} must be a whole number.")
-    return round(float(max(size / paper_size, floor)), 4)
+    return round(float(max(size / paper_size, min(1, floor * spacing))), 4)
 
 
 OmegaConf.register_new_resolver("pixel_scale", _pixel_scale, replace=True)
@@ -44,6 +45,14 @@ def is_sweep(arguments: Sequence[str]) -> bool:
 
 
 def launch(name: str, task: Callable[[Config], None], arguments: Sequence[str]) -> None:
+    """Run `task` on each config once Hydra has returned, so that Hydra adds nothing to its errors."""
+    configs: list[Config] = []
+    run_hydra(name, configs.append, arguments)
+    for config in configs:
+        task(config)
+
+
+def run_hydra(name: str, task: Callable[[Config], None], arguments: Sequence[str]) -> None:
     """Give `task` each job's config, under Hydra's own command line: -m, --help, --cfg, --config-dir and launchers."""
 
     def job(config: DictConfig) -> None:

@@ -7,14 +7,14 @@ from typing import Any
 from detectors.building import build
 from detectors.cli import terminal
 from detectors.cli.config import Config, is_sweep, launch
-from detectors.cli.overrides import SPLIT_PATH_KEYS, key_of
+from detectors.cli.overrides import key_of
 from detectors.data import read_coco_labels
 from detectors.errors import require
 from detectors.evaluation import details, detection_limit, read_results, score, write_results
 from detectors.files import write_json
 from detectors.reports.details import detail_tables
 from detectors.reports.tables import metrics_table
-from detectors.training.run_folder import RunFolder
+from detectors.training.run_folder import SPLIT_PATH_KEYS, RunFolder
 
 USAGE = "Give checkpoint=RUN, or detections=FILE with annotations=FILE."
 
@@ -28,10 +28,14 @@ def main(arguments: list[str]) -> None:
     def job(config: Config) -> None:
         require((config["checkpoint"] is None) != (config["detections"] is None), USAGE)
         source = Path(config["checkpoint"] or config["detections"])
-        name = "-".join([*source.parts[-2:], config["split"]]).strip("/")
+        name = "-".join([*[part for part in source.parts[1:] if part != "checkpoints"][-2:], config["split"]])
         folder = Path(config["output_dir"] or Path("runs", "eval", name))
         require(not RunFolder(folder).started, f"{folder} holds a training run's results. Choose another output_dir.")
-        metrics = score_checkpoint(config, folder) if config["checkpoint"] else score_file(config)
+        metrics = (
+            score_checkpoint(config, folder, "data.limit=null" in arguments)
+            if config["checkpoint"]
+            else score_file(config)
+        )
         write_json(folder / "metrics.json", metrics)
         terminal.report(metrics, as_json, metrics_table(metrics), *detail_tables(metrics["details"]))
         terminal.say(f"Wrote {folder / 'metrics.json'}")
@@ -40,6 +44,8 @@ def main(arguments: list[str]) -> None:
 
 
 def score_file(config: Config) -> dict[str, Any]:
+    for key in _given(config["test"]):
+        require(key == "max_detections", f"test.{key} applies to a checkpoint; a results file is scored as it is.")
     if config["annotations"]:
         dataset = read_coco_labels(config["annotations"])
     else:
@@ -52,7 +58,7 @@ def score_file(config: Config) -> dict[str, Any]:
     return metrics | {"max_detections": limit, "details": details(dataset, detections, limit)}
 
 
-def score_checkpoint(config: Config, folder: Path) -> dict[str, Any]:
+def score_checkpoint(config: Config, folder: Path, no_limit: bool) -> dict[str, Any]:
     from detectors.training import devices
     from detectors.training.checkpoints import Checkpoint
     from detectors.training.validation import Validator
@@ -61,7 +67,10 @@ def score_checkpoint(config: Config, folder: Path) -> dict[str, Any]:
     device, checkpoint = devices.pick_device(config["device"]), Checkpoint.load(config["checkpoint"])
     model = checkpoint.detector(config["allow"]).to(device)
     stored = checkpoint.config
-    dataset = build(_data(stored["data"], _given(config["data"])), "data", split=config["split"])
+    data = _data(stored["data"], _given(config["data"]) | ({"limit": None} if no_limit else {}))
+    if data.get("limit"):
+        _note([f"Scoring the first {data['limit']} images only; data.limit=null scores them all."])
+    dataset = build(data, "data", split=config["split"])
     unknown = [name for name in dataset.classes if name not in checkpoint.classes]
     require(
         len(unknown) < len(dataset.classes),

@@ -18,7 +18,7 @@ from detectors.training.run_folder import RunFolder
 class Job:
     """One run's processes. They share the CPU's cores with the others of `side_by_side` jobs."""
 
-    def __init__(self, config: Config, slot: int, side_by_side: int) -> None:
+    def __init__(self, config: Config, slot: int, side_by_side: int, slot_size: int) -> None:
         self.config, self.slot, count = config, slot, config["processes"]
         self.scratch = tempfile.TemporaryDirectory(prefix="anchorlab-")
         meeting = Path(self.scratch.name, "meeting").as_uri()
@@ -26,7 +26,7 @@ class Job:
         self.processes, self.reports = [], list[Connection]()
         for rank in range(count):
             report, sender = context.Pipe(duplex=False)
-            place = worker.Place(rank, count, meeting, gpu=slot * count + rank, neighbours=side_by_side * count)
+            place = worker.Place(rank, count, meeting, gpu=slot * slot_size + rank, neighbours=side_by_side * count)
             self.processes.append(context.Process(target=worker.main, args=(config, place, sender)))
             self.processes[-1].start()
             self.reports.append(report)
@@ -59,14 +59,14 @@ class Job:
 
 def run_jobs(configs: Sequence[Config], side_by_side: int = 1, sweep: bool = True) -> dict[str, worker.Failure]:
     """The failures, by folder. Each is also written there, and told at once. A request to stop is passed on."""
-    failures = {}
+    failures, slot_size = {}, max(config["processes"] for config in configs)
     waiting, running, told = list(configs), list[Job](), False
     with StopRequest() as request:
         try:
             while running or (waiting and not request()):
                 while waiting and len(running) < side_by_side and not request():
                     slot = min(set(range(side_by_side)) - {job.slot for job in running})
-                    running.append(Job(waiting.pop(0), slot, side_by_side))
+                    running.append(Job(waiting.pop(0), slot, side_by_side, slot_size))
                 wait([p.sentinel for job in running for p in job.processes if p.exitcode is None], timeout=0.2)
                 if request() and not told:
                     told = True
@@ -77,8 +77,7 @@ def run_jobs(configs: Sequence[Config], side_by_side: int = 1, sweep: bool = Tru
                     if (failure := job.end()) and not request():
                         folder = job.config["output_dir"]
                         failures[folder] = failure
-                        if sweep or RunFolder(Path(folder)).started:  # a lone job's typo leaves no folder behind
-                            RunFolder(Path(folder)).record_failure(failure.text)
+                        failure.record(RunFolder(Path(folder)), make_folder=sweep)
                         if sweep:
                             terminal.say(f"Failed: {folder}\n{failure.text}")
         finally:

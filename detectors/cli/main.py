@@ -1,6 +1,7 @@
 """`anchorlab COMMAND key=value ...`. A command's module is imported only when it runs."""
 
 import importlib
+import io
 import sys
 
 from detectors import __version__
@@ -17,6 +18,8 @@ COMMANDS = {
 
 
 def main(command: str | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not stop a command
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
     if command is None:
         command = arguments.pop(0) if arguments else "--help"

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-SPLIT_PATH_KEYS = tuple(f"data.{split}_{kind}" for split in ("train", "val", "test") for kind in ("labels", "images"))
-PATH_KEYS = ("output_dir", "data.root", *SPLIT_PATH_KEYS, "backbone.weights", "checkpoint", "detections", "annotations")
+from detectors.training.run_folder import DATA_PATH_KEYS
+
+PATH_KEYS = ("output_dir", *DATA_PATH_KEYS, "backbone.weights", "init_from", "checkpoint", "detections", "annotations")
 NOT_PATHS = ("null", "imagenet")
 
 

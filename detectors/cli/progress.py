@@ -28,7 +28,8 @@ class TerminalMonitor(Monitor):
             self.bar.update(steps)
             return
         self.first_paces.append(progress.seconds / steps)
-        if len(self.first_paces) == 3 or self.step == self.total:  # the first steps also tune and compile
+        # The first steps also tune, and those that take this long are probably compiling.
+        if len(self.first_paces) >= (3 if min(self.first_paces) < 10 else 5) or self.step == self.total:
             self.say(f"Expected time: about {terminal.duration(min(self.first_paces) * (self.total - self.step))}.")
             self.bar = terminal.progress_bar(self.total, "step", self.step)
 

@@ -1,12 +1,13 @@
 """`python train.py` and `anchorlab train`."""
 
 import os
+import re
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 
 from detectors.cli import terminal, worker
-from detectors.cli.config import Config, is_sweep, launch
+from detectors.cli.config import Config, is_sweep, run_hydra
 from detectors.cli.jobs import run_jobs
 from detectors.cli.naming import run_folder, swept_keys
 from detectors.cli.overrides import key_of
@@ -16,13 +17,14 @@ from detectors.training.run_folder import RunFolder
 
 def main(arguments: list[str]) -> None:
     sweep = is_sweep(arguments)
-    local = [
-        argument for argument in arguments if not key_of(argument).startswith(("hydra/launcher", "hydra.launcher"))
-    ]
+    local = [argument for argument in arguments if not re.match(r"\+*hydra[./]launcher.*=", argument)]
     configs: list[Config] = []  # all are composed first, so that a typo in the last does not wait for the others
-    launch("train", lambda config: configs.append(_placed(config, arguments)), local)
+    run_hydra(
+        "train", lambda config: configs.append(_placed(config, arguments)), arguments if "--cfg" in arguments else local
+    )
     if not configs:  # Hydra has answered --help or --cfg
         return
+    require(sweep or local == arguments, "A launcher starts only sweeps: add -m, even for one job.")
     folders = [config["output_dir"] for config in configs]
     require(len(set(folders)) == len(folders), "This sweep lists a value twice, so two jobs would share a folder.")
 
@@ -33,7 +35,7 @@ def main(arguments: list[str]) -> None:
     elif not sweep and configs[0]["processes"] == 1:
         _train_here(configs[0], worker.Place())
     else:
-        if local == arguments or not sweep:
+        if local == arguments:
             failures = run_jobs(configs, _side_by_side(configs), sweep)
         else:
             failures = _run_with_launcher(arguments, folders)
@@ -53,12 +55,11 @@ def _placed(config: Config, arguments: list[str]) -> Config:
 
 
 def _train_here(config: Config, place: worker.Place) -> None:
-    folder = RunFolder(Path(config["output_dir"]))
     try:
         worker.train(config, place)
     except Exception as error:
-        if folder.started and place.rank == 0 and not isinstance(error, Stopped):
-            folder.record_failure(worker.Failure.of(error).text)
+        if place.rank == 0 and not isinstance(error, Stopped):
+            worker.Failure.of(error).record(RunFolder(Path(config["output_dir"])), make_folder=False)
         raise
 
 
@@ -84,7 +85,7 @@ def _run_with_launcher(arguments: list[str], folders: list[str]) -> dict[str, wo
     terminal.say(f"Submitting {len(folders)} jobs. Their logs are in the sweep's .submitit folder.")
     cause = "It did not finish. See the launcher's log."
     try:
-        launch("train", job, arguments)
+        run_hydra("train", job, arguments)
     except UserError:
         raise
     except Exception as error:  # the launcher raises for the first job that it lost

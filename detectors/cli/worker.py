@@ -14,6 +14,7 @@ from detectors.cli.config import Config
 from detectors.cli.signals import StopRequest
 from detectors.errors import Stopped, UserError, require
 from detectors.reports.tables import metrics_table
+from detectors.training.run_folder import FolderRefused, RunFolder
 
 LONGEST_REPORT = 4000  # characters; any pipe takes this many without waiting for a reader
 
@@ -29,12 +30,18 @@ class Place(NamedTuple):
 class Failure(NamedTuple):
     text: str
     expected: bool  # a user's mistake or a kill, and not a traceback
+    refused: bool = False  # the folder is another run's
 
     @staticmethod
     def of(error: BaseException) -> "Failure":
         expected = isinstance(error, UserError | OSError | Stopped)
         text = str(error) if expected else "".join(traceback.format_exception(error)).strip()
-        return Failure(text[-LONGEST_REPORT:], expected)
+        return Failure(text[-LONGEST_REPORT:], expected, isinstance(error, FolderRefused))
+
+    def record(self, folder: RunFolder, make_folder: bool) -> None:
+        """A sweep makes a folder for every cause, but a lone job's typo leaves none behind."""
+        if not self.refused and (make_folder or folder.started):
+            folder.record_failure(self.text)
 
     @property
     def summary(self) -> str:
@@ -59,7 +66,9 @@ def train(config: Config, place: Place) -> None:
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, torch.get_num_threads() // place.neighbours))
     device = devices.pick_device(config["device"], place.gpu)
-    crowded = device.type == "cuda" and config["processes"] > torch.cuda.device_count()
+    crowded = device.type == "cuda" and config["processes"] > (
+        1 if ":" in config["device"] else torch.cuda.device_count()
+    )
     require(not crowded, f"processes={config['processes']} needs as many GPUs. Lower it, and raise recipe.accumulate.")
     with ExitStack() as stack:
         if place.processes > 1:

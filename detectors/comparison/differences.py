@@ -24,8 +24,8 @@ def differences(groups: Sequence[Group]) -> list[dict[str, Any]]:
 
 def _described(group: Group) -> dict[str, str]:
     """Its settings, and what it ran on. The latter may vary between its seeds."""
-    facts = [{"code": r.record["code"], "device": r.record["device"], **r.record["versions"]} for r in group.runs]
-    described = {key: " and ".join(sorted({each.get(key, UNSET) for each in facts})) for key in facts[0]}
+    facts = [{key: r.record[key] for key in ("code", "device")} | r.record["versions"] | r.pace for r in group.runs]
+    described = {key: " and ".join(sorted({text(each.get(key, UNSET)) for each in facts})) for key in facts[0]}
     return {key: text(value) for key, value in group.settings.items()} | described
 
 

@@ -19,6 +19,7 @@ class FinishedRun:
     seed: int
     settings: dict[str, Any]  # by dotted key, without the seed; a group's choice is under its own name, as typed
     command: dict[str, list[str]]  # the keys that were `typed` and `swept`
+    pace: dict[str, Any]  # settings that change its costs but not its result
     record: dict[str, Any]
     metrics: dict[str, Any]
     costs: dict[str, Any]
@@ -33,8 +34,10 @@ class FinishedRun:
         metrics, costs, history = map(folder.read, ("metrics.json", "costs.json", "history.json"))
         own["test.max_detections"] = metrics["max_detections"]
         command = config.get("command", {"typed": [], "swept": []})
+        pace = {"processes": metrics["processes"], "compile": config["compile"]}
+        pace["recipe.accumulate"] = config["recipe"]["accumulate"]
         matches = Matches.load(folder.path / "matches.npz")
-        return FinishedRun(folder.path, own.pop("seed"), own, command, record, metrics, costs, history, matches)
+        return FinishedRun(folder.path, own.pop("seed"), own, command, pace, record, metrics, costs, history, matches)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,9 @@
 and the image, so they are the same for every head, for any number of workers, and after a resume."""
 
 import os
+import signal
+import sys
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -55,7 +58,9 @@ class Batches(TorchDataset):
 
     def load(self, plans: Iterable[Plan], workers: int = 0, pin_memory: bool = False) -> Iterator[Batch]:
         """The planned batches, in order."""
-        options: dict[str, Any] = {"num_workers": workers, "pin_memory": pin_memory, "worker_init_fn": _leave_group}
+        options: dict[str, Any] = {"num_workers": workers, "pin_memory": pin_memory, "worker_init_fn": _outlast_signals}
+        if workers and sys.platform == "linux":  # a sweep's job would spawn them, and each would copy the data set
+            options["multiprocessing_context"] = "fork"
         for batch in DataLoader(self, sampler=plans, batch_size=None, **options):
             if isinstance(batch, UserError):
                 raise batch
@@ -96,7 +101,15 @@ class Batches(TorchDataset):
         return self.augment(partial(dataset.read_image, image), size, labelled, random)
 
 
-def _leave_group(worker: int) -> None:
-    """Ctrl-C reaches a whole process group, and a run still needs its workers until it has saved."""
-    if hasattr(os, "setpgrp"):
-        os.setpgrp()
+def _outlast_signals(worker: int) -> None:
+    """Ctrl-C and a scheduler's SIGTERM reach the workers too, but a run needs them until it has saved."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+
+        def obey_only_the_parent() -> None:
+            while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+                pass
+            os._exit(0)
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        threading.Thread(target=obey_only_the_parent, daemon=True).start()

@@ -1,7 +1,6 @@
 """What does the network regress? A coder turns a box into four numbers relative to a prior, and back."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -35,7 +34,7 @@ class Coder:
 class DeltaCoder(Coder):
     """R-CNN's deltas: the centre's shift in anchor sizes and the log of the size ratio, times `weights`."""
 
-    weights: Sequence[float] = (1, 1)  # of the centre and of the size; SSD's variances 0.1 and 0.2 are 10 and 5
+    weights: tuple[float, float] = (1, 1)  # of the centre and of the size; SSD's variances 0.1 and 0.2 are 10 and 5
     needs_anchors = True
 
     def encode(self, boxes: Tensor, priors: Tensor, strides: Tensor) -> Tensor:

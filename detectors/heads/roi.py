@@ -42,7 +42,7 @@ class RoIStage(nn.Module):
         iou: float = 0.5,
         samples: int = 512,
         positive_share: float = 0.25,
-        delta_weights: Sequence[float] = (10, 5),
+        delta_weights: tuple[float, float] = (10, 5),
         canonical_size: float = 224,
         pixel_scale: float = 1,
         bins: int = 7,

@@ -14,10 +14,10 @@ def initialise_from(checkpoint: Checkpoint, model: Detector, config: Mapping[str
     own = model.state_dict()
     fits = {key for key, x in checkpoint.weights.items() if key in own and own[key].shape == x.shape}
     source = checkpoint.config
-    wrong = [key for key in own if key.startswith("backbone.") and key not in fits]
+    alike = all(source["backbone"].get(key) == config["backbone"].get(key) for key in ("depth", "name"))
     require(
-        not wrong,
-        f"init_from does not fit this backbone ({wrong[:1]} is missing or differs). It was trained with "
+        alike and all(key in fits for key in own if key.startswith("backbone.")),
+        f"init_from={config['init_from']} does not fit this backbone. It was trained with "
         f"backbone={source['choices']['backbone']} backbone.weights={source['backbone']['weights'] or 'null'} "
         f"neck={source['choices']['neck']}.",
     )

@@ -30,16 +30,3 @@ def with_fitted_anchors(config: dict[str, Any], dataset: Dataset, folder: RunFol
         shapes = object_shapes(dataset, Recipe.from_config(config["recipe"]).resize)
         sizes = bind(fit_anchors, {"k": prior["k"], "seed": prior["seed"]}, "head.prior")(shapes).round(2).tolist()
     return config | {"head": config["head"] | {"prior": prior | {"sizes": sizes}}}
-
-
-def box_problems(dataset: Dataset) -> list[str]:
-    """What the loader will do to boxes that are not wholly on their image."""
-    corners = dataset.clipped_corners()
-    sides = corners[:, 2:] - corners[:, :2]
-    empty = (sides <= 0).any(1)
-    past_edge = (dataset.boxes[:, 2:] - sides > 0.01).any(1) & ~empty
-    fates = {
-        "have no area on their image and are left out": empty,
-        "pass their image's edge and are clipped": past_edge,
-    }
-    return [f"{mask.sum():,} training boxes {fate}." for fate, mask in fates.items() if mask.any()]

@@ -16,10 +16,8 @@ def joined(device: torch.device, meeting: str = "env://", rank: int = -1, count:
     """Meet the others, by default as torchrun's environment says. Flags and objects always travel on the CPU."""
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(backend, meeting, world_size=count, rank=rank)
-    try:
-        yield
-    finally:
-        dist.destroy_process_group()
+    yield
+    dist.destroy_process_group()  # not after an error: it could wait for ever for the others, who wait for this one
 
 
 def rank() -> int:

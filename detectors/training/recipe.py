@@ -44,6 +44,7 @@ class Recipe:
             require(value is None or value > 0, f"recipe.{name}={value} must be positive.")
         for name in ("momentum", "weight_decay", "warmup_steps"):
             require(getattr(self, name) >= 0, f"recipe.{name}={getattr(self, name)} must not be negative.")
+        require(self.momentum < 1, f"recipe.momentum={self.momentum} must be below 1.")
         choose("recipe.optimizer", self.optimizer, dict.fromkeys(["adamw", "sgd"]))
         choose("recipe.schedule", self.schedule, dict.fromkeys(["cosine", "steps"]))
 
@@ -81,5 +82,8 @@ class Recipe:
             {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
         ]
         if self.optimizer == "sgd":
-            return torch.optim.SGD(groups, self.lr, self.momentum, fused=True)
+            sgd = torch.optim.SGD(groups, self.lr, self.momentum, fused=True)
+            # Fused SGD would leave these uninitialised if loss scaling skipped the first step.
+            sgd.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in trained if self.momentum})
+            return sgd
         return torch.optim.AdamW(groups, self.lr, betas=(self.momentum, 0.999), fused=True)

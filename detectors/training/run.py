@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from detectors.data.checks import box_problems
 from detectors.data.loader import Batches
 from detectors.errors import Stopped, UserError, require
 from detectors.evaluation import details
@@ -16,7 +17,7 @@ from detectors.training import devices, processes
 from detectors.training.checkpoints import Checkpoint
 from detectors.training.costs import inference_costs
 from detectors.training.finetune import initialise_from
-from detectors.training.inputs import box_problems, read_splits, with_fitted_anchors
+from detectors.training.inputs import read_splits, with_fitted_anchors
 from detectors.training.loop import fit
 from detectors.training.monitor import Monitor
 from detectors.training.recipe import Recipe

@@ -20,6 +20,8 @@ from detectors.files import write_json, write_text
 
 FORMAT = 1
 LIBRARIES = ("torch", "torchvision", "numpy", "pillow")
+SPLIT_PATH_KEYS = tuple(f"data.{split}_{kind}" for split in ("train", "val", "test") for kind in ("labels", "images"))
+DATA_PATH_KEYS = ("data.root", *SPLIT_PATH_KEYS)
 CIRCUMSTANCES = (  # where and how fast a run happens, not what it is
     "output_dir",
     "device",
@@ -29,11 +31,15 @@ CIRCUMSTANCES = (  # where and how fast a run happens, not what it is
     "workers",
     "compile",
     "evaluator",
-    "data.root",
+    *DATA_PATH_KEYS,
     "test.batch_size",
     "recipe.accumulate",
     "recipe.checkpoint_every",
 )
+
+
+class FolderRefused(UserError):
+    """The folder holds another run, or another process is using it."""
 
 
 @dataclass(frozen=True)
@@ -79,24 +85,30 @@ class RunFolder:
         """Refuse a folder that holds anything but this very run."""
         way_out = "Choose another output_dir, or delete that folder."
         if not (self.started and (self.path / "run.json").exists()):
-            require(not (self.started or self.finished), f"{self.path} holds files that are not a run's. {way_out}")
+            if self.started or self.finished:
+                raise FolderRefused(f"{self.path} holds files that are not a run's. {way_out}")
             return
         record = self.record()
         old, new = settings(self.read("config.yaml")), settings(config)
         added_by_upgrade = new.keys() - old.keys() if record["code"] != code_hash() else set()
         for key in sorted(old | new, key=lambda key: not key.startswith("choices.")):
             if key not in added_by_upgrade and old.get(key, "unset") != new.get(key, "unset"):
-                raise UserError(
+                raise FolderRefused(
                     f"{self.path} holds a run with {key.removeprefix('choices.')}={old.get(key, 'unset')}, "
                     f"not {new.get(key, 'unset')}. {way_out}"
                 )
-        require(record["data"] == fingerprints, f"{self.path} holds a run on other data than data.root has. {way_out}")
+        if record["data"] != fingerprints:
+            raise FolderRefused(f"{self.path} holds a run on other data than data.root has. {way_out}")
 
     def start(
         self, config: Mapping[str, Any], fingerprints: dict[str, str], device: str, val_set: Dataset, resuming: bool
     ) -> None:
         (self.path / "error.txt").unlink(missing_ok=True)
-        if resuming:
+        if resuming:  # the record gains whatever has changed, so that `compare` can say so
+            record = self.record()
+            now = {"code": code_hash(), "device": device}
+            more = {key: f"{record[key]} then {value}" for key, value in now.items() if not record[key].endswith(value)}
+            write_json(self.path / "run.json", record | more)
             return
         if val_set.held_out:
             write_json(self.path / "held_out.json", {"image_ids": val_set.image_ids.tolist()})

@@ -33,6 +33,8 @@ class Step:
     def __call__(self, batch: Batch, lr: float) -> dict[str, Tensor]:
         """Update the weights. Returns the values to log, still on the device."""
         values = self.backward(batch)
+        if self.scaler.is_enabled():  # it halves at each step that overflows and is skipped
+            values["schedule/loss_scale"] = self.scaler.scale(torch.ones_like(values["loss/total"]))
         if self.clip is not None:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)

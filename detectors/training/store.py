@@ -13,7 +13,7 @@ from detectors.files import write_json
 from detectors.training.checkpoints import BEST, LAST, PREVIOUS, Checkpoint, DamagedCheckpoint
 from detectors.training.costs import peak_memory
 from detectors.training.loop import Progress
-from detectors.training.run_folder import RunFolder
+from detectors.training.run_folder import FolderRefused, RunFolder
 from detectors.training.validation import Validation
 
 
@@ -33,7 +33,7 @@ class Store:
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=wait)
         except Timeout:
-            raise UserError(
+            raise FolderRefused(
                 f"Another process is training in {self.path}. Wait, or choose another output_dir."
             ) from None
         with lock:

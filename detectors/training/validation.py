@@ -1,7 +1,7 @@
 """Runs a detector over a split, for training's validation and for `eval.py` alike."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -57,6 +57,8 @@ class Validator:
         require(isinstance(size, int) and size > 0, f"test.batch_size={size} must be a positive whole number.")
         test["max_detections"] = detection_limit(dataset, test["max_detections"])
         selection = bind(Selection, test, "test")()
+        if config["test"]["max_detections"] is None:  # where crowds have raised the limit, the candidates keep pace
+            selection = replace(selection, candidates=selection.candidates * selection.max_detections // 100)
         return Validator(
             Batches(dataset, recipe.resize, size), selection, recipe.precision, config["evaluator"], workers
         )
