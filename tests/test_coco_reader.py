@@ -138,6 +138,18 @@ def test_repeated_annotation_ids_and_class_names_are_kept_and_reported(tmp_path)
     assert "annotation id 4" in dataset.problems[1]
 
 
+def test_rotated_boxes_and_placeholder_areas_are_reported(tmp_path):
+    annotations = [
+        annotation(attributes={"occluded": False, "rotation": 0.0}),
+        annotation(attributes={"occluded": False, "rotation": 30.0}),
+        annotation(attributes=[], area=0),
+        annotation((5, 5, 0, 9), area=0),
+    ]
+    rotated, no_area = read_coco_labels(write_json(tmp_path / "a.json", coco_labels(annotations))).problems
+    assert "read unrotated" in rotated and rotated.endswith("(1): a.json annotations[1].")
+    assert "count as small" in no_area and no_area.endswith("(1): a.json annotations[2].")
+
+
 def test_missing_images_are_listed_up_front(tmp_path):
     write_json(tmp_path / "val/_annotations.coco.json", coco_labels([], image_ids=(1, 2, 3)))
     write_image(tmp_path / "val/2.jpg")

@@ -2,11 +2,11 @@ import json
 
 import pytest
 from helpers import run
-from label_files import annotation, coco_labels, voc_object, write_image, write_roboflow, write_text
+from label_files import annotation, coco_labels, voc_object, write_image, write_json, write_roboflow, write_text
 from PIL import Image
 
-from detectors.data import read_voc
-from detectors.data.checks import box_problems
+from detectors.data import read_coco, read_voc, read_yolo
+from detectors.data.checks import box_problems, shared_images
 
 
 def inspected(folder, *overrides):
@@ -64,3 +64,22 @@ def test_odd_boxes_are_named_by_file_and_line(tmp_path):
     write_image(tmp_path / "val/a.jpg")
     places = [problem.partition("): ")[2] for problem in box_problems(read_voc("val", tmp_path))]
     assert places == ["val/a.xml:3, val/a.xml:4.", "val/a.xml:5.", "val/a.xml:6.", "val/a.xml:7."]
+
+
+def test_inspecting_from_inside_a_set_does_not_add_to_it(tmp_path):
+    for name in "abc":
+        write_image(tmp_path / f"images/{name}.jpg")
+        write_text(tmp_path / f"labels/{name}.txt", "0 0.5 0.5 0.1 0.1")
+    before = read_yolo("train", tmp_path).fingerprint()
+    run("inspect", "data=yolo", "data.root=.", cwd=tmp_path)
+    assert (tmp_path / ".inspect/train.jpg").is_file()
+    assert read_yolo("train", tmp_path).fingerprint() == before
+
+
+def test_a_shared_image_is_found_when_its_name_is_absolute(tmp_path):
+    image, labels = tmp_path / "pool/1.jpg", coco_labels([])
+    write_image(image)
+    labels["images"][0]["file_name"] = str(image)
+    for split in ("train", "val"):
+        write_json(tmp_path / f"{split}.json", labels)
+    assert shared_images(read_coco("train", tmp_path), read_coco("val", tmp_path)) == [str(image)]

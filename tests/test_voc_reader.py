@@ -86,6 +86,20 @@ def test_files_that_are_left_out_are_reported(tmp_path):
     assert "unlisted.xml" in first and "unlabelled.jpg" in second
 
 
+def test_xml_files_beside_the_set_are_reported(tmp_path):
+    write_voc(tmp_path / "first", {"a": voc_object()})
+    write_text(tmp_path / "second/b.xml", f"<annotation>{voc_object()}</annotation>")
+    (problem,) = read_voc("val", tmp_path).problems
+    assert problem.endswith("are left out (1): second/b.xml.")
+
+
+def test_cvat_s_rotated_boxes_are_reported(tmp_path):
+    turn = "<attributes><attribute><name>rotation</name><value>{}</value></attribute></attributes>".format
+    write_voc(tmp_path, {"a": voc_object(extra=turn(0.0)), "b": voc_object(extra=turn(30.0))})
+    (problem,) = read_voc("val", tmp_path).problems
+    assert "read unrotated" in problem and problem.endswith("(1): b.xml.")
+
+
 def test_files_saved_on_windows_or_macos_read_like_clean_ones(tmp_path):
     write_voc(tmp_path, {"my photo": SIZE + voc_object("猫"), "b": ""})
     clean = read_voc("val", tmp_path)
@@ -126,6 +140,8 @@ def test_a_listed_image_without_xml_is_named(tmp_path):
         (voc_object(corners=(1, 2, 3, "nan")), "ymax> is 'nan'"),
         ("<object><name>cat</name></object>", "no <bndbox>"),
         (voc_object(extra="<difficult>maybe</difficult>"), "'maybe'"),
+        (voc_object() + voc_object(tag="Object"), "no <object> of its own"),
+        (voc_object().replace("</object>", "<bndbox/></object>"), "no <object> of its own"),
     ],
 )
 def test_malformed_xml_is_refused_by_name(tmp_path, content, named):

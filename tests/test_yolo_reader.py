@@ -127,3 +127,24 @@ def test_a_bad_yaml_file_is_refused_by_name(tmp_path, described, named):
     write_yolo(tmp_path, described=described)
     with pytest.raises(UserError, match=rf"data\.yaml.*{named}"):
         read_yolo("val", tmp_path)
+
+
+def test_a_cvat_export_keeps_its_subfolders_and_unlisted_images_are_reported(tmp_path):
+    for name in ("farm/day1/a", "farm/day1/unlisted"):
+        write_image(tmp_path / f"obj_valid_data/{name}.jpg")
+        write_text(tmp_path / f"obj_valid_data/{name}.txt", ROW)
+    write_text(tmp_path / "obj.names", "cat\ndog\n")
+    write_text(tmp_path / "valid.txt", "data/obj_valid_data/farm/day1/a.jpg\n")
+    dataset = read_yolo("val", tmp_path)
+    assert dataset.boxes.tolist() == [[30, 0, 20, 30]]
+    (problem,) = dataset.problems
+    assert "in no split are left out (1)" in problem and "unlisted.jpg" in problem
+
+
+def test_the_labels_of_a_picture_named_like_a_split_are_not_a_list(tmp_path):
+    for name in ("bus", "test", "train"):
+        write_image(tmp_path / f"{name}.JPG")
+        write_text(tmp_path / f"{name}.txt", ROW)
+    train, val = read_yolo("train", tmp_path), read_yolo("val", tmp_path)
+    assert sorted([*train.image_ids, *val.image_ids]) == ["bus", "test", "train"]
+    assert len(train.boxes) + len(val.boxes) == 3

@@ -35,8 +35,7 @@ def inspect(config: Config, as_json: bool) -> None:
         "problems": [each.whole if isinstance(each, Listing) else each for each in faults + notes],
     }
 
-    name = Path(data.get("root") or config["choices"]["data"]).name
-    folder = Path(config["output_dir"] or Path("runs", "inspect", name))
+    folder = Path(config["output_dir"] or _default_folder(data.get("root") or config["choices"]["data"]))
     write_json(folder / "inspect.json", result)
     for split, dataset in splits.items():
         with replacing(folder / f"{split}.jpg") as partial:
@@ -46,6 +45,14 @@ def inspect(config: Config, as_json: bool) -> None:
         _show("To mend before training", faults)
         _show("Worth knowing", notes)
     terminal.say(f"Wrote {folder}: a sheet of labelled images for each split, and inspect.json with every problem.")
+
+
+def _default_folder(root: str) -> Path:
+    """Inside the data set it is hidden, or the sheets would be read as images of the set."""
+    home = Path(root).expanduser().resolve()
+    home = home.parent if home.is_file() else home
+    folder = Path("runs", "inspect", home.name)
+    return Path(".inspect") if folder.resolve().is_relative_to(home) else folder
 
 
 def _show(title: str, problems: list[str]) -> None:

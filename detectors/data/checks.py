@@ -46,4 +46,7 @@ def shared_images(first: Dataset, second: Dataset) -> list[str]:
 
 
 def _image_files(dataset: Dataset) -> list[Path]:
-    return [path for path in map(Path, dataset.image_paths()) if path.is_file()]
+    if dataset.image_folder is None or dataset.file_names is None:
+        return []
+    paths = (dataset.image_folder / name for name in dataset.file_names.tolist())  # a name may be absolute
+    return [path for path in paths if path.is_file()]

@@ -14,7 +14,7 @@ from detectors.data.dataset import Dataset, Origins, UserId, box_areas
 from detectors.data.ids import distinct_names, id_array, id_order, positions_of
 from detectors.data.image_files import with_images
 from detectors.data.layout import SPLITS, UNSPLIT, base_name, checked_root, where_to_find
-from detectors.data.problems import faultless, listing, repeated, some_of
+from detectors.data.problems import ROTATED, faultless, listing, repeated, some_of
 from detectors.data.reading import read_json
 from detectors.data.splits import read_split
 from detectors.errors import require
@@ -40,6 +40,7 @@ class _Annotation(msgspec.Struct, gc=False):
     iscrowd: _Flag = None
     ignore: _Flag = None
     difficult: _Flag = None
+    attributes: object = None  # CVAT's is a map; other tools write lists
 
 
 class _Category(msgspec.Struct):
@@ -138,6 +139,13 @@ def _read_labels(path: Path) -> Dataset:
     areas = np.array([each.area for each in objects], dtype=np.float64)  # None becomes NaN
     crowd = np.array([each.iscrowd for each in objects], dtype=bool)
     ignore = crowd | np.array([each.ignore or each.difficult for each in objects], dtype=bool)
+
+    rotated = [isinstance(each.attributes, dict) and bool(each.attributes.get("rotation")) for each in objects]
+    for what, odd in (
+        (ROTATED, rotated),
+        ("Boxes whose `area` is 0 count as small, whatever their size", (areas == 0) & (box_areas(boxes) > 0)),
+    ):
+        problems += listing(what, [f"{path.name}{_entry(path, index)}" for index in np.flatnonzero(odd).tolist()])
 
     faults, usable = list[str](), np.ones(len(objects), bool)
     for field, what, wrong in (

@@ -93,4 +93,10 @@ def by_split(names: Iterable[str]) -> dict[str, list[str]]:
 def split_lists(folder: Path) -> dict[str, Path]:
     """The files such as train.txt in `folder`, by split. Of the unsplit ones, trainval.txt is taken first."""
     names = {"default", *(word for words in _SPLIT_WORDS.values() for word in words)}
-    return {split_named(path.stem): path for path in sorted(folder.glob("*.txt")) if path.stem.lower() in names}
+    named = [path for path in sorted(folder.glob("*.txt")) if path.stem.lower() in names]
+    return {split_named(path.stem): path for path in named if not _has_image(path)}
+
+
+def _has_image(path: Path) -> bool:
+    """train.txt beside train.jpg holds that picture's labels."""
+    return any(each.suffix.lower() in IMAGE_SUFFIXES and each.stem == path.stem for each in path.parent.iterdir())

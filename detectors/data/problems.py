@@ -11,6 +11,7 @@ from detectors.errors import UserError
 
 MOST_BOXES = 20_000  # on one image: scoring holds the IoU of every box with every detection
 TOO_MANY_BOXES = f"more than {MOST_BOXES:,} boxes, the limit for one image. Cut the image into tiles"
+ROTATED = "Boxes with a `rotation` attribute are read unrotated, and may not cover their objects"
 
 T = TypeVar("T")
 

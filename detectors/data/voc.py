@@ -10,7 +10,7 @@ from detectors.data.dataset import Dataset
 from detectors.data.image_files import with_images
 from detectors.data.label_files import LabelledImage, as_dataset
 from detectors.data.layout import UNSPLIT, base_name, files_below, folder_of, split_named, without_suffix
-from detectors.data.problems import faultless, listing, repeated, some_of
+from detectors.data.problems import ROTATED, faultless, listing, repeated, some_of
 from detectors.data.reading import read_names
 from detectors.data.splits import read_split
 from detectors.data.voc_xml import Annotation, line_of_object, read_annotation
@@ -25,7 +25,8 @@ def read_voc(
     An image's id is its XML file's name. VOC has no class list, so the classes are the sorted names in all the XML
     files, with ids from 1: the same for every split and limit.
     """
-    folder = _find_set(layout.checked_root(root, "voc"))
+    root = layout.checked_root(root, "voc")
+    folder = _find_set(root)
     xml_folder, image_folder = (folder / n if (folder / n).is_dir() else folder for n in ("Annotations", "JPEGImages"))
     xml_files = {without_suffix(name): name for name in files_below(xml_folder, (".xml",))}
     require(xml_files, f"{xml_folder} has no XML files.\n{layout.where_to_find('voc')}")
@@ -60,9 +61,13 @@ def read_voc(
     dataset = read_split(split, {name: partial(read, name) for name in members}, limit, val_share, where)
     unused = sorted(xml_files.keys() - {each for ids in members.values() for each in ids})
     unlabelled = sorted(set(image_files) - {image.file_name for image in images.values()})
+    inside = "".join(f"{part}/" for part in xml_folder.relative_to(root).parts)
+    outside = [name for name in files_below(root, (".xml",)) if not name.startswith(inside)] if inside else []
     problems = [
         *listing(f"XML files of {xml_folder} that are in no split are left out", [xml_files[each] for each in unused]),
         *listing(f"Images of {image_folder} that have no XML file are left out", unlabelled),
+        *listing(f"XML files outside {xml_folder} are left out", outside),
+        *listing(ROTATED, [xml_files[image_id] for image_id, each in annotations.items() if each.rotated]),
     ]
     faults = [fault for annotation in annotations.values() for fault in annotation.faults]
     return faultless(with_images(dataset.noting(problems, faults), boxes_follow))

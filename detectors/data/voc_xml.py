@@ -17,6 +17,7 @@ class Annotation(NamedTuple):
     size: tuple[int, int] = (0, 0)  # width, height; 0 where not stated
     objects: Sequence[Object] = ()
     faults: Sequence[str] = ()
+    rotated: bool = False  # CVAT writes a turned box as the unturned one and an angle
 
 
 def read_annotation(path: Path) -> Annotation:
@@ -33,7 +34,12 @@ def read_annotation(path: Path) -> Annotation:
             objects.append(_read_object(element, place))
         except ValueError as error:
             faults.append(f"{path}{line_of_object(path, place)}: {error}. {_WAY_OUT}")
-    return Annotation(_text(root, "filename").replace("\\", "/"), (width, height), objects, faults)
+    owners = [*root.iter("object"), *root.iter("part")]
+    if len(list(root.iter("bndbox"))) > sum(each.find("bndbox") is not None for each in owners) and not faults:
+        faults.append(f"{path}: a <bndbox> has no <object> of its own. {_WAY_OUT}")
+    angles = [_text(each, "value") for each in root.iter("attribute") if _text(each, "name") == "rotation"]
+    rotated = any(angle.strip("-0.") for angle in angles)
+    return Annotation(_text(root, "filename").replace("\\", "/"), (width, height), objects, faults, rotated)
 
 
 def line_of_object(path: Path, place: int) -> str:

@@ -50,7 +50,8 @@ def _read_labels(found: YoloSet, split: str) -> Dataset:
         label_file = file and f"{shown(folder_of(file))}/{base_name(file)}"
         images.append(LabelledImage(image_id, name, label_file, (0, 0), objects))
     if not label_files:
-        faults.append(f"No image of {folder} has a label file. Put NAME.txt beside each, or in a `labels` folder.")
+        way_out = "Put NAME.txt beside each, or name the two folders `images` and `labels`."
+        faults.append(f"No image of {folder} has a label file. {way_out}")
 
     numbers = enumerate(found.classes) if found.classes else {(int(o.name), o.name) for i in images for o in i.objects}
     dataset = as_dataset(images, {name: number for number, name in sorted(numbers)}, folder, found.folder, _line)

@@ -50,14 +50,14 @@ def find_yolo_set(root: Path) -> YoloSet:
 
     splits = {split: _absolute(folder, names) for split, names in layout.by_split(images).items()}
     stated, notes = _stated_splits(folder, described, yaml_file)
-    if "train" in splits and "train" not in stated:
-        notes += listing("Images in no split's folder are left out", splits.get(UNSPLIT, []))
     splits |= stated
     if "val" in splits and splits["val"] == splits.get("train"):
         notes.append(f"{yaml_file or folder} gives the training images as `val`, which is not followed.")
         del splits["val"]
     if "train" in splits:  # `train: images` also takes in images/val, which must be taken out again
         splits[UNSPLIT] = splits.pop("train")
+    unused = set(_absolute(folder, images)).difference(*splits.values())
+    notes += listing("Images that are in no split are left out", sorted(unused))
     return YoloSet(folder, classes, splits, bool(described.kpt_shape), problems + notes)
 
 
@@ -127,7 +127,7 @@ def _locate(folder: Path, base: str, written: str) -> Path | None:
     parts = [part for part in written.split("/") if part not in ("", "..")]
     endings = ["/".join(parts[start:]) for start in range(len(parts))]
     # Cutting valid/images down to images would find another split's.
-    endings = [ending for ending in endings if split_named(ending) == split_named("/".join(parts[-2:]))]
+    endings = [each for each in endings if "/" in each or split_named(each) == split_named("/".join(parts[-2:]))]
     places = [folder / base.replace("\\", "/") / written, folder / written, *(folder / ending for ending in endings)]
     return next((_tidy(place) for place in places if os.path.exists(place)), None)  # noqa: PTH110  never raises
 
