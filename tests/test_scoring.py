@@ -99,6 +99,12 @@ def test_a_box_with_a_negative_side_is_a_false_alarm(scored):
     assert scored(coco_labels([annotation(LEFT)]), results)["AP"] == pytest.approx(0.5)
 
 
+def test_no_box_is_too_large_to_count(scored):
+    vast = annotation((0, 0, 1e6, 1e6), score=0.9)
+    assert scored(coco_labels([annotation()]), [vast, *found([annotation()])])["AP"] == pytest.approx(0.5)
+    assert scored(coco_labels([annotation(area=1e11)]), [])["APl"] == 0
+
+
 def test_an_empty_object_is_found_by_its_own_box_only(scored):
     annotations = [annotation(LEFT), annotation((504, 337, 0, 0))]
     assert scored(coco_labels(annotations), found(annotations))["AP"] == pytest.approx(1)

@@ -98,6 +98,8 @@ def _evaluation(dataset: Dataset, detections: Detections, limits: Sequence[int],
     found = truth.loadRes(_rows(dataset, detections, image_numbers)) if len(detections) else indexed([])
     evaluation = cocoeval.COCOeval(truth, found, "bbox")
     evaluation.params.maxDets = list(limits)
+    # COCO's "all" and "large" end at an area of 1e10, which would excuse a larger false alarm.
+    evaluation.params.areaRng = [[0, np.inf], [0, 32**2], [32**2, 96**2], [96**2, np.inf]]
     return evaluation
 
 
