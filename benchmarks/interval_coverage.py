@@ -31,7 +31,7 @@ def trial(random: np.random.Generator, seeds: int, noise: tuple[float, float], a
         on_image = 0.5 + skill - difficulty + random.normal(0, noise[1], IMAGES)
         luck = shared_luck + random.normal(0, noise[0], seeds)
         heads.append({seed: _run(random, objects, on_image + luck[seed]).ap(WEIGHTS) for seed in range(seeds)})
-    return gap(*heads)
+    return gap(heads[0], heads[1])
 
 
 def _run(random: np.random.Generator, objects: np.ndarray, logits: np.ndarray) -> Matches:

@@ -8,6 +8,7 @@ import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -79,6 +80,8 @@ def _fits(value: Any, kind: Any) -> bool:
             origin is not tuple or ... in arguments or (isinstance(value, Sequence) and len(value) == len(arguments))
         )
         return isinstance(value, list | tuple) and right_length and all(_fits(item, arguments[0]) for item in value)
+    if kind is Path:
+        return isinstance(value, str | Path)
     if kind is float:
         return type(value) in (int, float)
     return type(value) is kind if kind in (bool, int, str, type(None)) else True

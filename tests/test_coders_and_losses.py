@@ -190,6 +190,8 @@ def test_objectness_by_hand():
     assert Objectness("iou", 5)(logits, match, None, predicted)[0].tolist() == pytest.approx(
         [2.5 * (hit + miss), miss, 0]
     )
+    squared = Objectness("iou", 5, squared=True)(logits, match, None, predicted)
+    assert squared[0].tolist() == pytest.approx([5 * 0.25**2 / 2, 0.75**2 / 2, 0])
 
 
 def test_bounded_iou_loss_by_hand():

@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 from helpers import TINY, run
+from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -88,6 +89,17 @@ def test_crowded_images_raise_the_limit_of_model_and_evaluator_together(call, tm
     printed = call("train", *crowded, "device=cpu", "output_dir=run").out
     assert read(tmp_path / "run/metrics.json")["max_detections"] == len(read(tmp_path / "run/detections.json")) == 240
     assert printed.split()[-1] == "240"
+    assert "120 objects, but only 50" in call("eval", "checkpoint=run", "test.max_detections=50").err
+
+
+def test_training_inside_a_set_names_leaks_and_leaves_it_the_same_set(call, tmp_path):
+    for number in range(5):
+        Image.new("RGB", (64, 64)).save(tmp_path / f"{number}.png")
+        (tmp_path / f"{number}.txt").write_text("0 0.5 0.5 0.4 0.4")
+    command = ["train", "data=yolo", "data.root=.", "recipe=demo", "device=cpu"]
+    assert "in both train and val" in call(*command).err
+    assert len(read(next(tmp_path.rglob("held_out.json")))["image_ids"]) == 1
+    assert "Skipping" in call(*command).err
 
 
 def test_default_folders_are_named_by_the_experiment(call, tmp_path):

@@ -72,10 +72,11 @@ def test_an_unfused_level_sees_no_coarser_map():
 
 
 def test_passthrough_keeps_each_fine_cell_of_a_coarse_one():
-    neck, fine = Passthrough({16: 1, 32: 1}, [5], channels=4), torch.tensor([[[[1.0, 2], [3, 4]]]])
+    neck, fine = Passthrough({16: 1, 32: 1}, [5], channels=4, narrow=1), torch.tensor([[[[1.0, 2], [3, 4]]]])
     neck.narrow.weight.data.fill_(1)
     neck.output = torch.nn.Identity()
     assert neck(None, lambda _: {16: fine, 32: torch.full((1, 1, 1, 1), 5.0)})[0].flatten().tolist() == [1, 2, 3, 4, 5]
+    assert [Passthrough({16: 4, 32: 4}, levels).maps[0].stride for levels in ([5], [3, 4, 5])] == [32, 16]
 
 
 def test_an_image_pyramid_is_one_detector_on_rescaled_images():

@@ -11,6 +11,7 @@ from detectors.cli.overrides import key_of
 from detectors.data import read_coco_labels
 from detectors.errors import require
 from detectors.evaluation import details, detection_limit, read_results, score, write_results
+from detectors.evaluation.metrics import limit_problems
 from detectors.files import write_json
 from detectors.reports.details import detail_tables
 from detectors.reports.tables import metrics_table
@@ -53,6 +54,7 @@ def score_file(config: Config) -> dict[str, Any]:
         dataset = build(_given(config["data"]), "data", split=config["split"])
     _note(dataset.problems)
     limit = detection_limit(dataset, config["test"]["max_detections"])
+    _note(limit_problems(dataset, limit))
     detections = read_results(config["detections"], dataset)
     metrics = score(dataset, detections, limit, config["evaluator"])
     return metrics | {"max_detections": limit, "details": details(dataset, detections, limit)}
@@ -84,6 +86,7 @@ def score_checkpoint(config: Config, folder: Path, no_limit: bool) -> dict[str, 
 
     settings = stored | {"test": stored["test"] | _given(config["test"]), "evaluator": config["evaluator"]}
     validator = Validator.from_config(dataset, settings, devices.pick_workers(config["workers"], device))
+    _note(limit_problems(dataset, validator.selection.max_detections))
     with terminal.progress_bar(len(dataset), "image") as bar:
         validation = validator(model, progress=bar.update)
     write_results(folder / "detections.json", validation.detections, dataset)

@@ -43,9 +43,9 @@ def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
             for entry in entries:
                 if entry.name.startswith("."):
                     continue
-                if entry.is_dir():
+                if entry.is_dir() and not (current / entry.name / "run.json").exists():  # a run's pictures are no data
                     yield from walk(current / entry.name, f"{prefix}{entry.name}/", above | {real})
-                elif entry.name.lower().endswith(suffixes):
+                elif not entry.is_dir() and entry.name.lower().endswith(suffixes):
                     yield prefix + entry.name
 
     return sorted(walk(folder, "", frozenset()))

@@ -23,6 +23,11 @@ def detection_limit(dataset: Dataset, setting: int | None) -> int:
     return 2 * most if most > _COCO_LIMIT else _COCO_LIMIT
 
 
+def limit_problems(dataset: Dataset, limit: int) -> list[str]:
+    most = int(np.diff(dataset.starts).max(initial=0))
+    return [f"An image has {most:,} objects, but only {limit:,} detections an image count."] * (most > limit)
+
+
 def score(
     dataset: Dataset, detections: Detections, max_detections: int | None = None, evaluator: str = "ultrafast"
 ) -> dict[str, float | None]:

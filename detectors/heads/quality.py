@@ -1,7 +1,6 @@
 """An optional extra logit for each prior, which says how good its box is and scales its score."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -15,7 +14,9 @@ from detectors.heads.grid import Priors
 
 
 class Quality:
-    initial_logit: ClassVar[float] = 0
+    @property
+    def initial_logit(self) -> float:
+        return 0
 
     def __call__(self, logits: Tensor, match: Match, priors: Priors, predicted: Tensor) -> Tensor:
         """Logits [B, N] -> each prior's loss [B, N], zero where it has none. `predicted` boxes are detached."""
@@ -50,16 +51,25 @@ OBJECTNESS_TARGETS = {"one": lambda a, b: torch.ones_like(a[..., 0]), "iou": iou
 
 @dataclass(frozen=True)
 class Objectness(Quality):
-    """YOLO's: background learns 0, and positives `one`, or their predicted box's `iou` or `ciou` with the object."""
+    """YOLO's: background learns 0, and positives `one`, or their predicted box's `iou` or `ciou` with the object.
+
+    The loss is cross-entropy, or with `squared` v2's half squared error of the sigmoid.
+    """
 
     target: str = "one"
     positive_weight: float = 1
-    initial_logit = logit(RARE)
+    squared: bool = False
 
     def __post_init__(self) -> None:
         choose("head.quality.target", self.target, OBJECTNESS_TARGETS)
 
+    @property
+    def initial_logit(self) -> float:
+        return 0 if self.squared else logit(RARE)  # a squared error has almost no gradient where the sigmoid is flat
+
     def __call__(self, logits: Tensor, match: Match, priors: Priors, predicted: Tensor) -> Tensor:
         target = OBJECTNESS_TARGETS[self.target](predicted, match.boxes).relu() * match.positive
         weights = self.positive_weight * match.positive + match.negative
+        if self.squared:
+            return (logits.sigmoid() - target) ** 2 / 2 * weights
         return F.binary_cross_entropy_with_logits(logits, target, reduction="none") * weights

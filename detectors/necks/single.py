@@ -31,20 +31,26 @@ class Single(Neck):
 
 
 class Passthrough(Neck):
-    """YOLOv2's: the stride-16 map is narrowed, folded 2x2 into channels and joined to the stride-32 map."""
+    """YOLOv2's: the stride-16 map is cut to `narrow` channels, folded 2x2 into channels and joined to the stride-32 map.
 
-    def __init__(self, in_channels: dict[int, int], levels: Sequence[int], channels: int = 256) -> None:
+    Priors of levels below 5 are smaller than such a cell, and would miss most objects. A head that has them reads the
+    same joined map unfolded again, at stride 16.
+    """
+
+    def __init__(
+        self, in_channels: dict[int, int], levels: Sequence[int], channels: int = 256, narrow: int = 64
+    ) -> None:
         super().__init__()
-        self.channels, self.maps = channels, [FeatureMap(32, tuple(levels))]
-        narrow = max(1, channels // 4)  # the paper's 64 at 256
+        self.unfold = 2 if min(levels) < 5 else 1
+        self.channels, self.maps = channels, [FeatureMap(32 // self.unfold, tuple(levels))]
         self.narrow = nn.Conv2d(channels_at(in_channels, 16), narrow, 1)
-        self.output = nn.Conv2d(4 * narrow + channels_at(in_channels, 32), channels, 3, padding=1)
+        self.output = nn.Conv2d((4 * narrow + channels_at(in_channels, 32)) // self.unfold**2, channels, 3, padding=1)
         self.initialise()
 
     def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
         features = backbone(images)
-        folded = F.pixel_unshuffle(self.narrow(features[16]).relu(), 2)
-        return [self.output(torch.cat([folded, features[32]], dim=1)).relu()]
+        joined = torch.cat([F.pixel_unshuffle(self.narrow(features[16]).relu(), 2), features[32]], dim=1)
+        return [self.output(F.pixel_shuffle(joined, self.unfold))]
 
 
 class Trident(Single):

@@ -61,12 +61,12 @@ def learning(groups: Sequence[Group], kind: str, key: str, label: str) -> str:
     """A line for each run."""
 
     def draw(axes: Axes, group: Group, style: dict[str, Any]) -> None:
-        for number, run in enumerate(group.runs):
+        for run in group.runs:
             steps, values = (np.array([entry[name] for entry in run.history[kind]], float) for name in ("step", key))
-            own = style | ({"label": None} if number else {})
-            axes.plot(steps, values, marker="." if kind == "validation" else "", linewidth=1, **own)
+            axes.plot(steps, values, marker="." if kind == "validation" else "", linewidth=1, **style)
+            style = {"color": style["color"]}  # one entry in the legend is enough
 
-    return _by_group(groups, draw, xlabel="step", ylabel=label, **({"yscale": "log"} if key == "loss" else {}))
+    return _by_group(groups, draw, xlabel="step", ylabel=label, yscale="log" if key == "loss" else "linear")
 
 
 def precision_recall(groups: Sequence[Group]) -> str:

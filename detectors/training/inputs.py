@@ -5,10 +5,14 @@ from typing import Any
 
 from detectors.building import bind, build
 from detectors.data import Dataset
+from detectors.data.checks import shared_images
 from detectors.data.clustering import fit_anchors, object_shapes
+from detectors.data.problems import listing
 from detectors.errors import require
 from detectors.training.recipe import Recipe
 from detectors.training.run_folder import RunFolder, flatten
+
+MOST_IMAGES_COMPARED = 20_000  # more would hold up every start; `inspect` compares any number
 
 
 def read_splits(data: Mapping[str, Any]) -> tuple[Dataset, Dataset]:
@@ -30,3 +34,9 @@ def with_fitted_anchors(config: dict[str, Any], dataset: Dataset, folder: RunFol
         shapes = object_shapes(dataset, Recipe.from_config(config["recipe"]).resize)
         sizes = bind(fit_anchors, {"k": prior["k"], "seed": prior["seed"]}, "head.prior")(shapes).round(2).tolist()
     return config | {"head": config["head"] | {"prior": prior | {"sizes": sizes}}}
+
+
+def leaks(train_set: Dataset, val_set: Dataset) -> tuple[str, ...]:
+    if len(train_set) + len(val_set) > MOST_IMAGES_COMPARED:
+        return ()
+    return listing("Images are in both train and val, which flatters AP", shared_images(train_set, val_set))

@@ -12,12 +12,13 @@ from detectors.data.checks import box_problems
 from detectors.data.loader import Batches
 from detectors.errors import Stopped, UserError, require
 from detectors.evaluation import details
+from detectors.evaluation.metrics import limit_problems
 from detectors.model import Detector, build_detector
 from detectors.training import devices, processes
 from detectors.training.checkpoints import Checkpoint
 from detectors.training.costs import inference_costs
 from detectors.training.finetune import initialise_from
-from detectors.training.inputs import read_splits, with_fitted_anchors
+from detectors.training.inputs import leaks, read_splits, with_fitted_anchors
 from detectors.training.loop import fit
 from detectors.training.monitor import Monitor
 from detectors.training.recipe import Recipe
@@ -133,7 +134,8 @@ class Run:
 
         train_set, val_set = self.train_set, self.val_set
         self.say(f"{len(train_set):,} training and {len(val_set):,} validation images, {len(self.classes)} classes.")
-        for problem in dict.fromkeys([*train_set.problems, *val_set.problems, *box_problems(train_set)]):
+        problems = [*train_set.problems, *val_set.problems, *box_problems(train_set), *leaks(train_set, val_set)]
+        for problem in dict.fromkeys(problems + limit_problems(val_set, self.validator.selection.max_detections)):
             self.say(f"Note: {problem}")
         how = [devices.describe(self.device), str(step.precision).removeprefix("torch."), *["compiled"] * compiled]
         how += [f"{processes.count()} processes"] * (processes.count() > 1)

@@ -1,3 +1,4 @@
 _target_: detectors.heads.Objectness
 target: iou
 positive_weight: 5
+squared: true
