@@ -26,11 +26,25 @@ def test_retinanet_learns_shapes_on_every_neck(tmp_path, neck):
 
 @pytest.mark.parametrize("head", MAIN_HEADS)
 def test_a_few_coco_images_are_overfitted(real_data, tmp_path, head):
-    sample, root = real_data / "coco-sample", tmp_path / "data"
-    (root / "annotations").mkdir(parents=True)
-    for split in ("train", "val"):  # both are the training images
-        (root / f"{split}2017").symlink_to(sample / "train2017")
-        (root / f"annotations/instances_{split}2017.json").symlink_to(sample / "annotations/instances_train2017.json")
-    data = ["data=coco", f"data.root={root}", "data.limit=4", "recipe=demo", "recipe.image_size=256"]
-    recipe = ["recipe.batch_size=2", "recipe.epochs=150", "recipe.validate_every=150", "recipe.augment.flip=0"]
-    assert trained(tmp_path / "run", f"head={head}", *data, *recipe)["AP50"] >= 0.8
+    """The four whose thinnest object is widest: FCOS has no point inside a box that is thinner than a stride."""
+    sample = real_data / "coco-sample"
+    labels = json.loads((sample / "annotations/instances_train2017.json").read_text())
+
+    def objects(image):
+        return [each for each in labels["annotations"] if each["image_id"] == image["id"]]
+
+    images = sorted(
+        labels["images"], key=lambda image: min((min(each["bbox"][2:]) for each in objects(image)), default=0)
+    )[-4:]
+    chosen = {"images": images, "annotations": [each for image in images for each in objects(image)]}
+    (tmp_path / "labels.json").write_text(json.dumps(labels | chosen))
+    data = [f"data.{split}_labels={tmp_path}/labels.json" for split in ("train", "val")]
+    data += [f"data.{split}_images={sample}/train2017" for split in ("train", "val")]
+    recipe = [
+        "recipe=demo",
+        "recipe.batch_size=2",
+        "recipe.epochs=150",
+        "recipe.validate_every=150",
+        "recipe.augment.flip=0",
+    ]
+    assert trained(tmp_path / "run", f"head={head}", "data=coco", *data, *recipe)["AP50"] >= 0.8

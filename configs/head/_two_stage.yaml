@@ -13,5 +13,5 @@ roi:
   canonical_size: 224
   pixel_scale: ${pixel_scale:1333}
   bins: 7
-  width: 4 # times the neck's channels
+  hidden: ${recipe.for_heads.hidden}
   normalise_by: ${..normalise_by}

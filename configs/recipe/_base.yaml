@@ -25,3 +25,4 @@ recipe:
     normed_tower_std: 0.01 # under GroupNorm, the first weights' size only sets how fast the rate changes them
     proposals: 1000 # an image, for two-stage heads,
     regions: 512 # and how many of them are trained on
+    hidden: 1024 # the width of the second stage's layers

@@ -14,6 +14,7 @@ recipe:
     normed_tower_std: null # He's larger scale, for the tenfold rate
     proposals: 50
     regions: 32
+    hidden: 128
 neck:
   channels: 32
 test:

@@ -47,7 +47,7 @@ class Peer(Detector):
         kept = {"score_thresh": test["score_floor"], "nms_thresh": test["nms_iou"]}
         kept["detections_per_img"] = test["max_detections"]
         if name == "faster_rcnn":
-            proposals, hidden = config["head"]["proposals"], config["head"]["roi"]["width"] * channels
+            proposals, hidden = config["head"]["proposals"], config["head"]["roi"]["hidden"]
             model = detection.FasterRCNN(
                 backbone,
                 box_head=TwoMLPHead(7 * 7 * channels, hidden),

@@ -23,6 +23,7 @@ from detectors.necks import FeatureMap
 
 COARSEST_STRIDE = 32  # coarser maps serve the RPN only
 CANONICAL_LEVEL = 4
+OUTPUT_STD = 0.02
 
 
 class RoIStage(nn.Module):
@@ -31,7 +32,7 @@ class RoIStage(nn.Module):
         iou: a proposal is positive at this IoU with an object or more, and background below.
         samples: regions an image that are trained on, at most `positive_share` of them positive.
         canonical_size: a region of this side reads P4; each doubling goes one level up.
-        width: of the two hidden layers, in multiples of the neck's channels: 1,024 at 256.
+        hidden: the width of the two hidden layers.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class RoIStage(nn.Module):
         canonical_size: float = 224,
         pixel_scale: float = 1,
         bins: int = 7,
-        width: int = 4,
+        hidden: int = 1024,
         normalise_by: str = "positives",
     ) -> None:
         super().__init__()
@@ -56,16 +57,16 @@ class RoIStage(nn.Module):
         self.coder, self.class_loss, self.box_loss = DeltaCoder(delta_weights), SoftmaxLoss(), SmoothL1Loss()
         self.per_sample = choose("head.roi.normalise_by", normalise_by, NORMALISERS)
 
-        hidden = width * channels
         first, second = nn.Linear(bins * bins * channels, hidden), nn.Linear(hidden, hidden)
         for layer in (first, second):
             nn.init.kaiming_uniform_(layer.weight, a=1)
             nn.init.zeros_(layer.bias)
         self.hidden = nn.Sequential(first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
-        self.class_output = start_small(nn.Linear(hidden, num_classes + 1))
+        # Outputs that start near zero, like the usual 0.001 for boxes, hardly teach the hidden layers at first.
+        self.class_output = start_small(nn.Linear(hidden, num_classes + 1), OUTPUT_STD)
         logits = self.class_loss.initial_logits(num_classes, self.sampler.object_share)
         self.class_output.bias = nn.Parameter(torch.tensor(logits))
-        self.box_output = start_small(nn.Linear(hidden, num_classes * 4), std=0.001)
+        self.box_output = start_small(nn.Linear(hidden, num_classes * 4), OUTPUT_STD)
 
     def table(self, features: list[Tensor]) -> Tensor:
         return cell_table(features[: len(self.strides)])

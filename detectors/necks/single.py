@@ -31,7 +31,7 @@ class Single(Neck):
 
 
 class Passthrough(Neck):
-    """YOLOv2's: the stride-16 map is cut to `narrow` channels, folded 2x2 into channels and joined to the stride-32 map.
+    """YOLOv2's: the stride-16 map is cut to `narrow` channels, folded 2x2 and joined to the stride-32 map.
 
     Priors of levels below 5 are smaller than such a cell, and would miss most objects. A head that has them reads the
     same joined map unfolded again, at stride 16.
