@@ -45,7 +45,7 @@ class Peer(Detector):
         )
         size = {"min_size": config["recipe"]["short_side"], "max_size": config["recipe"]["image_size"]}
         kept = {"score_thresh": test["score_floor"], "nms_thresh": test["nms_iou"]}
-        kept["detections_per_img"] = test["max_detections"]
+        kept["detections_per_img"] = test["max_detections"] or Selection.max_detections
         if name == "faster_rcnn":
             proposals, hidden = config["head"]["proposals"], config["head"]["roi"]["hidden"]
             model = detection.FasterRCNN(

@@ -10,6 +10,7 @@ def differences(groups: Sequence[Group]) -> list[dict[str, Any]]:
     """A `confound` is any difference beyond the swept keys and what belongs to them, such as a swept head's parts."""
     values = {group.name: _described(group) for group in groups}
     keys = dict.fromkeys(key for each in values.values() for key in each if not key.endswith("._partial_"))
+    keys = {key: None for key in keys if not any(other.startswith(f"{key}.") for other in keys)}  # a part set to null
     rows = [{name: each.get(key, UNSET) for name, each in values.items()} for key in keys]
     differing = {key: row for key, row in zip(keys, rows, strict=True) if len(set(row.values())) > 1}
     meant = _meant(groups, list(differing))

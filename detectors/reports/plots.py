@@ -66,7 +66,7 @@ def learning(groups: Sequence[Group], kind: str, key: str, label: str) -> str:
             axes.plot(steps, values, marker="." if kind == "validation" else "", linewidth=1, **style)
             style = {"color": style["color"]}  # one entry in the legend is enough
 
-    return _by_group(groups, draw, xlabel="step", ylabel=label, yscale="log" if key == "loss" else "linear")
+    return _by_group(groups, draw, xlabel="step", ylabel=label)
 
 
 def precision_recall(groups: Sequence[Group]) -> str:
