@@ -122,7 +122,7 @@ def test_default_folders_are_named_by_the_experiment(call, tmp_path):
         ("train seed=(", "cannot be read"),
         ("train device=tpu", "device=tpu is unknown"),
         ("train evaluator=mine", "mine"),
-        ("train test.max_detections=0", "test.max_detections=0"),
+        ("train test.max_detections=0", "test.max_detections is 0"),
         ("train data=voc data.root=nowhere", "nowhere is not a folder"),
         ("train backbone=resnet18 backbone.weights=no.pth", "no.pth: no such file"),
         ("train head=ssd head.coder.weights=[10,10,5,5]", "head.coder.weights"),

@@ -8,10 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+import hydra
 import pytest
 import torch
 from helpers import ROOT, TINY, run
 
+from detectors.cli.config import CONFIGS
 from detectors.training.checkpoints import Checkpoint
 
 LONGER = [*TINY, "data.limit=28", "recipe.epochs=5", "recipe.validate_every=5", "recipe.checkpoint_every=3"]
@@ -120,7 +122,10 @@ def test_submitit_runs_a_sweep_and_its_failures_are_listed(tmp_path):
     done = run("train", *sweep, "hydra/launcher=submitit_local", check=False)
     assert done.returncode == 1 and "1 of 2 jobs failed" in done.stderr and "min_scale=5 must lie" in done.stderr
     assert metrics(tmp_path / "head.prior.min_scale=0.2")["processes"] == 1 and (tmp_path / ".submitit").is_dir()
-    shown = run(
-        "train", "hydra/launcher=slurm", "processes=4", "--cfg", "hydra", "-p", "hydra.launcher", "--resolve"
-    ).stdout
-    assert "SlurmLauncher" in shown and "gpus_per_node: 4" in shown
+
+
+def test_the_slurm_config_asks_for_a_gpu_a_process():
+    pytest.importorskip("submitit")
+    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        launcher = hydra.compose("train", ["hydra/launcher=slurm", "processes=4"], True).hydra.launcher
+    assert launcher._target_.endswith("SlurmLauncher") and launcher.gpus_per_node == 4

@@ -10,7 +10,6 @@ def differences(groups: Sequence[Group]) -> list[dict[str, Any]]:
     """A `confound` is any difference beyond the swept keys and what belongs to them, such as a swept head's parts."""
     values = {group.name: _described(group) for group in groups}
     keys = dict.fromkeys(key for each in values.values() for key in each if not key.endswith("._partial_"))
-    keys = {key: None for key in keys if not any(other.startswith(f"{key}.") for other in keys)}  # a part set to null
     rows = [{name: each.get(key, UNSET) for name, each in values.items()} for key in keys]
     differing = {key: row for key, row in zip(keys, rows, strict=True) if len(set(row.values())) > 1}
     meant = _meant(groups, list(differing))
@@ -27,7 +26,8 @@ def _described(group: Group) -> dict[str, str]:
     """Its settings, and what it ran on. The latter may vary between its seeds."""
     facts = [{key: r.record[key] for key in ("code", "device")} | r.record["versions"] | r.pace for r in group.runs]
     described = {key: " and ".join(sorted({text(each.get(key, UNSET)) for each in facts})) for key in facts[0]}
-    return {key: text(value) for key, value in group.settings.items()} | described
+    parts = {key.replace("/", ".") for key in group.settings if "/" in key}  # a part that is null shows as its choice
+    return {key: text(value) for key, value in group.settings.items() if key not in parts} | described
 
 
 def _meant(groups: Sequence[Group], differing: list[str]) -> set[str]:
