@@ -45,6 +45,17 @@ def test_the_held_out_images_are_the_same_in_every_release_and_order(tmp_path):
     assert sorted(names_in(read_coco("val", tmp_path))) == ["a", "c"]
 
 
+@pytest.mark.parametrize("read", READERS)
+def test_listed_images_are_held_out_in_place_of_a_draw(tmp_path, read):
+    write_in_every_format(tmp_path, list("abcdefghij"))
+    listed = read("train", tmp_path).file_names.tolist()[:3]
+    val = read("val", tmp_path, held_out=listed)
+    assert (val.file_names.tolist(), val.held_out) == (listed, True)
+    assert sorted(names_in(read("train", tmp_path, held_out=listed)) + names_in(val)) == list("abcdefghij")
+    with pytest.raises(UserError, match=r"held out \(1\): gone\.jpg"):
+        read("val", tmp_path, held_out=[*listed, "gone.jpg"])
+
+
 def test_augmented_copies_of_a_photo_stay_on_one_side(tmp_path):
     write_in_every_format(tmp_path, [f"{photo}_jpg.rf.{copy}" for photo in "abcde" for copy in range(4)])
     assert [name[0] for name in names_in(read_coco("val", tmp_path))] in [[photo] * 4 for photo in "abcde"]

@@ -69,6 +69,7 @@ def read_coco(
     val_images: str | Path | None = None,
     test_labels: str | Path | None = None,
     test_images: str | Path | None = None,
+    held_out: Sequence[str] | None = None,
 ) -> Dataset:
     """One split with its images; docs/data.md explains the settings. Once a label file is given, no other is sought."""
     given, folders = (
@@ -87,7 +88,7 @@ def read_coco(
     if not given:
         way_out = f"Name its JSON file or folder `{split}`." if files else where_to_find("coco")
         where = f"of COCO labels in {root}.\n{way_out}"
-    dataset = read_split(split, {name: partial(read, name) for name in files}, limit, val_share, where)
+    dataset = read_split(split, {name: partial(read, name) for name in files}, limit, val_share, where, held_out)
     unused = files.get(UNSPLIT, []) if "train" in files else []
     problems = listing("Label files that name no single split are left out", unused)
     return faultless(with_images(dataset.noting(problems), boxes_follow))

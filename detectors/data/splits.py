@@ -1,7 +1,7 @@
 """From the splits that the files have to the one that was asked for, by one rule for every format."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,9 @@ Sources = Mapping[str, Callable[[], Dataset]]
 _HELD_OUT_SEED = b"anchorlab"  # fixed, so that every training seed is scored on the same images
 
 
-def read_split(split: str, sources: Sources, limit: int | None, val_share: float, where: str) -> Dataset:
+def read_split(
+    split: str, sources: Sources, limit: int | None, val_share: float, where: str, held_out: Sequence[str] | None
+) -> Dataset:
     """`where` ends the message about a missing split: where it was looked for, and the way out."""
     require(split in SPLITS, f"There is no split {split!r}. Choose one of: {', '.join(SPLITS)}.")
     require(limit is None or limit > 0, f"data.limit is {limit}. Give 1 or more images, or null for all.")
@@ -29,7 +31,7 @@ def read_split(split: str, sources: Sources, limit: int | None, val_share: float
     else:
         dataset = sources["train"]() if "train" in sources else _without_other_splits(sources)
         if "val" not in sources:
-            dataset = _carved(dataset, split, val_share)
+            dataset = _carved(dataset, split, val_share) if held_out is None else _as_listed(dataset, split, held_out)
     return dataset if limit is None else dataset.subset(np.arange(len(dataset))[:limit])
 
 
@@ -42,6 +44,15 @@ def _without_other_splits(sources: Sources) -> Dataset:
     require(not shared.all(), f"Every image of {dataset.image_folder} is in val or test. Leave some for training.")
     note = listing("Images that belong to val or test are left out of training", dataset.image_ids[shared].tolist())
     return dataset.subset(np.flatnonzero(~shared)).noting(note)
+
+
+def _as_listed(dataset: Dataset, split: str, held_out: Sequence[str]) -> Dataset:
+    assert dataset.file_names is not None
+    gone = sorted(set(held_out) - set(dataset.file_names.tolist()))
+    for message in listing(f"{dataset.image_folder} lacks images that were held out", gone, "Put them back."):
+        raise UserError(message)
+    held = np.isin(dataset.file_names, held_out)
+    return replace(dataset.subset(np.flatnonzero(held == (split == "val"))), held_out=split == "val")
 
 
 def _carved(dataset: Dataset, split: str, val_share: float) -> Dataset:

@@ -1,7 +1,7 @@
 """Pascal VOC XML: a VOCdevkit, or just XML files and images."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -18,7 +18,12 @@ from detectors.errors import UserError, require
 
 
 def read_voc(
-    split: str, root: str | Path, limit: int | None = None, val_share: float = 0.2, boxes_follow: str = "auto"
+    split: str,
+    root: str | Path,
+    limit: int | None = None,
+    val_share: float = 0.2,
+    boxes_follow: str = "auto",
+    held_out: Sequence[str] | None = None,
 ) -> Dataset:
     """One split with its images; docs/data.md explains the settings.
 
@@ -58,7 +63,7 @@ def read_voc(
         )
 
     where = f"in {folder}.\nList its images in ImageSets/Main/{split}.txt, or put them in a folder named {split}."
-    dataset = read_split(split, {name: partial(read, name) for name in members}, limit, val_share, where)
+    dataset = read_split(split, {name: partial(read, name) for name in members}, limit, val_share, where, held_out)
     unused = sorted(xml_files.keys() - {each for ids in members.values() for each in ids})
     unlabelled = sorted(set(image_files) - {image.file_name for image in images.values()})
     inside = "".join(f"{part}/" for part in xml_folder.relative_to(root).parts)

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -22,12 +23,18 @@ from detectors.errors import UserError
 _LARGEST_FRACTION = 2  # a box may pass the edge, but beyond this its numbers must be pixels or percentages
 
 
-def read_yolo(split: str, root: str | Path, limit: int | None = None, val_share: float = 0.2) -> Dataset:
+def read_yolo(
+    split: str,
+    root: str | Path,
+    limit: int | None = None,
+    val_share: float = 0.2,
+    held_out: Sequence[str] | None = None,
+) -> Dataset:
     """One split with its images; docs/data.md explains the settings. `root` may also be the data.yaml."""
     found = find_yolo_set(Path(root).expanduser().absolute())
     sources = {name: partial(_read_labels, found, name) for name in found.splits}
     where = f"in {found.folder}.\nName its images under `{split}:` in data.yaml, or put them in {split}/images."
-    dataset = with_images(read_split(split, sources, limit, val_share, where).noting(found.problems))
+    dataset = with_images(read_split(split, sources, limit, val_share, where, held_out).noting(found.problems))
     boxes = dataset.boxes * np.tile(dataset.sizes[dataset.image_of_objects()], 2)
     return faultless(replace(dataset, boxes=boxes, areas=box_areas(boxes)))
 
