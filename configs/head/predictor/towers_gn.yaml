@@ -1,6 +1,6 @@
 _target_: detectors.heads.Towers
 _partial_: true
-depth: 4
+depth: ${recipe.for_heads.tower_depth}
 group_norm: true
 level_scale: true
 quality_tower: box
