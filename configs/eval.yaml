@@ -1,5 +1,6 @@
 defaults:
   - _hydra
+  - _results
   - _self_
   - backbone: null # never read, but a data set's config names a recipe, which names a backbone
   - recipe: null
@@ -8,8 +9,6 @@ defaults:
   - override hydra/hydra_logging: none
 
 checkpoint: null # a run folder (its last checkpoint) or a file
-detections: null # or any tool's COCO results,
-annotations: null # with their COCO labels
 split: val
 device: auto
 workers: auto

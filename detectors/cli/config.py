@@ -44,6 +44,11 @@ def is_sweep(arguments: Sequence[str]) -> bool:
     return "-m" in arguments or "--multirun" in arguments or "hydra.mode=MULTIRUN" in arguments
 
 
+def given_keys(settings: Config) -> Config:
+    """Those that are not left null."""
+    return {key: value for key, value in settings.items() if value is not None}
+
+
 def launch(name: str, task: Callable[[Config], None], arguments: Sequence[str]) -> None:
     """Run `task` on each config once Hydra has returned, so that Hydra adds nothing to its errors."""
     configs: list[Config] = []

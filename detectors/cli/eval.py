@@ -1,23 +1,20 @@
 """`python eval.py` and `anchorlab eval`. Scoring a results file imports no torch."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from detectors.building import build
 from detectors.cli import terminal
-from detectors.cli.config import Config, is_sweep, launch
+from detectors.cli.config import Config, given_keys, is_sweep, launch
+from detectors.cli.eval_results import USAGE, score_file
 from detectors.cli.overrides import key_of
-from detectors.data import read_coco_labels
 from detectors.errors import require
-from detectors.evaluation import Matching, details_of, detection_limit, read_results, score_of, write_results
+from detectors.evaluation import details_of, write_results
 from detectors.evaluation.metrics import limit_problems
 from detectors.files import write_json
 from detectors.reports.details import detail_tables
 from detectors.reports.tables import metrics_table
 from detectors.training.run_folder import RunFolder, moved_data
-
-USAGE = "Give checkpoint=RUN, or detections=FILE with annotations=FILE."
 
 
 def main(arguments: list[str]) -> None:
@@ -44,21 +41,6 @@ def main(arguments: list[str]) -> None:
     launch("eval", job, arguments)
 
 
-def score_file(config: Config) -> dict[str, Any]:
-    for key in _given(config["test"]):
-        require(key == "max_detections", f"test.{key} applies to a checkpoint; a results file is scored as it is.")
-    if config["annotations"]:
-        dataset = read_coco_labels(config["annotations"])
-    else:
-        require("_target_" in config["data"], USAGE)
-        dataset = build(_given(config["data"]), "data", split=config["split"])
-    _note(dataset.problems)
-    limit = detection_limit(dataset, config["test"]["max_detections"])
-    _note(limit_problems(dataset, limit))
-    matching = Matching.of(dataset, read_results(config["detections"], dataset), limit)
-    return score_of(matching, config["evaluator"]) | {"max_detections": limit, "details": details_of(matching)}
-
-
 def score_checkpoint(config: Config, folder: Path, no_limit: bool) -> dict[str, Any]:
     from detectors.training import devices
     from detectors.training.checkpoints import Checkpoint
@@ -68,10 +50,10 @@ def score_checkpoint(config: Config, folder: Path, no_limit: bool) -> dict[str, 
     device, checkpoint = devices.pick_device(config["device"]), Checkpoint.load(config["checkpoint"])
     model = checkpoint.detector(config["allow"]).to(device)
     stored = checkpoint.config
-    given = _given(config["data"]) | ({"limit": None} if no_limit else {})
+    given = given_keys(config["data"]) | ({"limit": None} if no_limit else {})
     data = given if "_target_" in given else moved_data(stored["data"], given)
     if data.get("limit"):
-        _note([f"Scoring the first {data['limit']} images only; data.limit=null scores them all."])
+        terminal.note([f"Scoring the first {data['limit']} images only; data.limit=null scores them all."])
     dataset = build(data, "data", split=config["split"])
     unknown = [name for name in dataset.classes if name not in checkpoint.classes]
     require(
@@ -79,24 +61,15 @@ def score_checkpoint(config: Config, folder: Path, no_limit: bool) -> dict[str, 
         f"The data's classes ({', '.join(unknown[:5])}) include none of the checkpoint's "
         f"({', '.join(checkpoint.classes[:5])}). Classes are matched by name.",
     )
-    _note(dataset.problems)
+    terminal.note(dataset.problems)
     if unknown:
-        _note([f"The checkpoint does not know {', '.join(unknown)}, so those objects count as missed."])
+        terminal.note([f"The checkpoint does not know {', '.join(unknown)}, so those objects count as missed."])
     dataset = dataset.with_classes(checkpoint.classes)
 
-    settings = stored | {"test": stored["test"] | _given(config["test"]), "evaluator": config["evaluator"]}
+    settings = stored | {"test": stored["test"] | given_keys(config["test"]), "evaluator": config["evaluator"]}
     validator = Validator.from_config(dataset, settings, devices.pick_workers(config["workers"], device))
-    _note(limit_problems(dataset, validator.selection.max_detections))
+    terminal.note(limit_problems(dataset, validator.selection.max_detections))
     with terminal.progress_bar(len(dataset), "image") as bar:
         validation = validator(model, progress=bar.update)
     write_results(folder / "detections.json", validation.detections, dataset)
     return validation.metrics | {"details": details_of(validation.matching)}
-
-
-def _given(settings: Config) -> Config:
-    return {key: value for key, value in settings.items() if value is not None}
-
-
-def _note(problems: Sequence[str]) -> None:
-    for problem in problems:
-        terminal.say(f"Note: {problem}")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from rich import box
@@ -14,6 +15,11 @@ from detectors.reports.tables import Table
 
 def say(text: str) -> None:
     tqdm.write(text, file=sys.stderr)
+
+
+def note(problems: Iterable[str]) -> None:
+    for problem in problems:
+        say(f"Note: {problem}")
 
 
 def progress_bar(total: int, unit: str, initial: int = 0) -> tqdm:
