@@ -5,6 +5,7 @@ and is half of a training step. The forward pass and the input's gradient stay P
 """
 
 import math
+from functools import cache
 from typing import Any
 
 import torch
@@ -52,12 +53,13 @@ def by_winograd(x: Tensor, gradient: Tensor) -> Tensor:
     This is F(3x3, 4x4) of Lavin and Gray (2016): both maps' tiles are transformed, multiplied place by place, summed
     over the tiles and transformed back.
     """
+    of_input, of_gradient, to_kernel = _transforms()
     down, across = (-side % TILE for side in x.shape[1:3])
     windows = _windows(F.pad(x, (0, 0, 1, 1 + across, 1, 1 + down)), WINDOW, TILE)
-    windows = _transformed(_OF_INPUT, windows)
-    tiles = _transformed(_OF_GRADIENT, _windows(F.pad(gradient, (0, 0, 0, across, 0, down)), TILE, TILE))
+    windows = _transformed(of_input, windows)
+    tiles = _transformed(of_gradient, _windows(F.pad(gradient, (0, 0, 0, across, 0, down)), TILE, TILE))
     products = tiles.permute(1, 2, 0) @ windows.transpose(0, 1)  # [36, outputs, inputs]
-    return _transformed(_TO_KERNEL, products.transpose(0, 1))
+    return _transformed(to_kernel, products.transpose(0, 1))
 
 
 def _windows(x: Tensor, side: int, stride: int) -> Tensor:
@@ -70,12 +72,15 @@ def _transformed(matrix: Tensor, x: Tensor) -> Tensor:
     return torch.bmm(matrix.to(x.dtype).expand(len(x), -1, -1), x)
 
 
+@cache
+def _transforms() -> tuple[Tensor, Tensor, Tensor]:
+    """Of the input, of the gradient, and back to the kernel. Not made on import, since inverting starts threads."""
+    return _evaluation(WINDOW).inverse().T, _evaluation(TILE), _evaluation(3).T
+
+
 def _evaluation(terms: int) -> Tensor:
     """[36, terms**2] evaluates a polynomial in two variables at 6 x 6 points. Taking them as directions spread evenly
     over a half circle keeps the rounding error at a millionth."""
     angle, power = torch.arange(WINDOW, dtype=torch.float64)[:, None] * math.pi / WINDOW, torch.arange(terms)
     along_one_axis = angle.cos() ** (terms - 1 - power) * angle.sin() ** power
     return torch.kron(along_one_axis, along_one_axis)
-
-
-_OF_INPUT, _OF_GRADIENT, _TO_KERNEL = _evaluation(WINDOW).inverse().T, _evaluation(TILE), _evaluation(3).T

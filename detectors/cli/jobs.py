@@ -1,17 +1,15 @@
 """Jobs in processes of their own, so that one that raises, diverges or is killed fails alone."""
 
-import multiprocessing
 import os
 import signal
-import sys
 import tempfile
 from collections.abc import Sequence
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
 
 from detectors.cli import terminal, worker
 from detectors.cli.config import Config
+from detectors.cli.forking import process_context
 from detectors.cli.signals import StopRequest
 from detectors.errors import Stopped
 from detectors.training.run_folder import RunFolder
@@ -24,12 +22,12 @@ class Job:
         self.config, self.slot, count = config, slot, config["processes"]
         self.scratch = tempfile.TemporaryDirectory(prefix="anchorlab-")
         meeting = Path(self.scratch.name, "meeting").as_uri()
-        context = _context()
+        context = process_context()
         self.processes, self.reports = [], list[Connection]()
         for rank in range(count):
             report, sender = context.Pipe(duplex=False)
             place = worker.Place(rank, count, meeting, gpu=slot * slot_size + rank, neighbours=side_by_side * count)
-            self.processes.append(context.Process(target=worker.main, args=(config, place, sender)))
+            self.processes.append(context.Process(target=worker.main, args=(config, place, sender, dict(os.environ))))
             self.processes[-1].start()
             self.reports.append(report)
             sender.close()
@@ -88,13 +86,6 @@ def run_jobs(configs: Sequence[Config], side_by_side: int = 1, sweep: bool = Tru
     if request():
         raise Stopped("Stopped. The same command resumes.")
     return failures
-
-
-def _context() -> Any:
-    """On Linux, jobs are forked from a server that has imported torch once and has never touched a GPU."""
-    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload(["detectors.training.run", "detectors.reports.tensorboard", "torch._dynamo"])
-    return context
 
 
 def _death(code: int) -> str:

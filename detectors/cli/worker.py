@@ -9,8 +9,10 @@ from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
+from detectors import machine
 from detectors.cli import terminal
 from detectors.cli.config import Config
+from detectors.cli.forking import set_environment
 from detectors.cli.signals import StopRequest
 from detectors.errors import Stopped, UserError, require
 from detectors.reports.tables import metrics_table
@@ -63,8 +65,7 @@ def train(config: Config, place: Place) -> None:
     from detectors.training import devices, processes
     from detectors.training.run import Run
 
-    if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(max(1, torch.get_num_threads() // place.neighbours))
+    torch.set_num_threads(machine.threads_each(place.neighbours))
     device = devices.pick_device(config["device"], place.gpu)
     crowded = device.type == "cuda" and config["processes"] > (
         1 if ":" in config["device"] else torch.cuda.device_count()
@@ -79,8 +80,9 @@ def train(config: Config, place: Place) -> None:
         terminal.show(metrics_table(metrics))
 
 
-def main(config: Config, place: Place, report: Connection) -> None:
+def main(config: Config, place: Place, report: Connection, environment: dict[str, str]) -> None:
     """A sweep's job starts here."""
+    set_environment(environment)  # the sweep's, in place of the fork server's
     threading.Thread(target=_die_with_parent, daemon=True).start()
     if place.processes > 1 and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # all are on this machine, so nothing need listen outside
