@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from detectors.heads.weighted_gather import weighted_gather
+
 
 def deformable_3x3(x: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
     """A map [B, channels, h, w] and offsets [B, groups * 9 * 2, h, w], down before across -> [B, outputs, h, w]."""
@@ -23,8 +25,8 @@ def deformable_3x3(x: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
     lines = torch.stack([line + cells * groups for cells in (0, 1, width + 3, width + 4)], dim=-1)
     shares = torch.stack([a * b for a in (1 - below, below) for b in (1 - right, right)], dim=-1)
     table = bordered.reshape(-1, channels // groups)
-    sampled = F.embedding_bag(lines.reshape(-1, 4), table, per_sample_weights=shares.reshape(-1, 4), mode="sum")
-    outputs = sampled.view(-1, 9 * channels) @ weight.permute(0, 2, 3, 1).flatten(1).T
+    kernel = weight.permute(0, 2, 3, 1).flatten(1).T  # [9 * channels, outputs]
+    outputs = weighted_gather(table, lines.reshape(-1, 9 * groups, 4), shares.reshape(-1, 9 * groups, 4), kernel)
     return outputs.view(images, height, width, -1).permute(0, 3, 1, 2)
 
 

@@ -6,8 +6,9 @@ Each region reads its own level, yet no shape depends on how many regions a leve
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+
+from detectors.heads.weighted_gather import weighted_gather
 
 SAMPLES = 2  # bilinear samples along each side of a bin
 
@@ -37,10 +38,8 @@ def roi_align(
     row_start = first_cell[..., None, None] + row * width[..., None, None]
     cell = row_start[:, :, :, None, :, None] + col[:, :, None, :, None, :]  # [B, R, bins, bins, taps, taps]
     weight = row_weight[:, :, :, None, :, None] * col_weight[:, :, None, :, None, :]
-    taps = (2 * SAMPLES) ** 2
-    pooled = F.embedding_bag(
-        cell.reshape(-1, taps), table.flatten(0, 1).float(), per_sample_weights=weight.reshape(-1, taps), mode="sum"
-    )
+    shape = (-1, bins * bins, (2 * SAMPLES) ** 2)
+    pooled = weighted_gather(table.flatten(0, 1).float(), cell.reshape(shape), weight.reshape(shape))
     return pooled.view(*boxes.shape[:2], bins, bins, channels)
 
 
