@@ -11,6 +11,7 @@ from detectors.errors import require
 from detectors.heads import Head
 from detectors.heads.branches import Branched
 from detectors.necks import Neck
+from detectors.ranges import check_range
 
 
 class Detector(nn.Module):
@@ -43,9 +44,8 @@ def build_detector(backbone: Spec, neck: Spec, head: Spec, num_classes: int, see
         isinstance(levels, list) and levels and levels == [level for level in range(2, 10) if level in levels],
         f"head.levels={levels} must be a list of pyramid levels from 2 to 9, in rising order, such as [3,4,5].",
     )
-    require(
-        not isinstance(width := neck.get("channels"), int) or width >= 8, f"neck.channels={width} must be 8 or more."
-    )
+    if isinstance(neck.get("channels"), int):
+        check_range("neck.channels", neck["channels"], 8, 2048)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         backbone_ = build(backbone, "backbone")

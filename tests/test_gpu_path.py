@@ -170,7 +170,7 @@ def test_an_epoch_of_real_data_meets_few_shapes(real_data, name, recipe):
 
 
 def test_auto_compiles_only_long_runs_on_cuda(monkeypatch):
-    monkeypatch.setattr(devices, "can_compile", lambda: True)
+    monkeypatch.setattr(devices, "compile_obstacle", lambda device: None)
     cuda, coco_step = torch.device("cuda"), 16 * 800 * 1344
     assert devices.pick_compile("auto", cuda, 88_000, coco_step, canvases=3)
     assert not devices.pick_compile("auto", cuda, 1300, 16 * 384 * 288, canvases=3)

@@ -1,4 +1,6 @@
+import resource
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from detectors.data import generate_shapes
 from detectors.data.augment import Augment
 from detectors.data.canvas import Resize
 from detectors.data.loader import Batches, Plan
+from detectors.data.workers import in_workers
 from detectors.errors import UserError
 
 
@@ -73,6 +76,21 @@ def test_workers_change_nothing():
     batches = Batches(generate_shapes("train", limit=12), Resize(64, 64), 4, Augment(), seed=1)
     alone, helped = (list(batches.load(batches.shuffled(2), workers)) for workers in (0, 1))
     torch.testing.assert_close(alone, helped, rtol=0, atol=0)
+
+
+def without_shared_memory(batches, plan):
+    """Shared memory is a file, so a limit on files' size fails it as a full /dev/shm does."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+    return batches.batch(plan)
+
+
+def test_batches_arrive_whole_where_shared_memory_is_full():
+    batches = Batches(generate_shapes("train", limit=8), Resize(64, 64), 4)
+    plans = batches.in_order()
+    piped = list(in_workers(partial(without_shared_memory, batches), plans, workers=1, pin_memory=False))
+    torch.testing.assert_close(piped, list(batches.load(plans)), rtol=0, atol=0)
+    assert not piped[0].images.is_shared()
+    assert piped[0].images.is_contiguous(memory_format=torch.channels_last)
 
 
 def broken(index, size):

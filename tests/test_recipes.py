@@ -1,7 +1,8 @@
 import pytest
-from helpers import HEADS
+from helpers import HEADS, TINY, make_model
 
 from detectors.cli.config import compose
+from detectors.errors import UserError
 from detectors.training.recipe import Recipe
 
 
@@ -54,3 +55,28 @@ def test_max_steps_shortens_the_schedule_to_fit():
     recipe = Recipe.from_config(compose(["recipe=short", "recipe.max_steps=60"])["recipe"])
     assert recipe.total_steps(1000) == 60
     assert [recipe.learning_rate(step, 60) for step in (0, 20, 30)] == pytest.approx([2e-4 / 20, 1.5e-4, 1e-4])
+
+
+@pytest.mark.parametrize(
+    "override",
+    [
+        *("recipe.drops=[8,11]", "recipe.drops=[0.9,0.5]", "recipe.drops=[0]", "recipe.lr=nan", "recipe.lr=inf"),
+        *("recipe.lr=1e-30", "recipe.lr=100", "recipe.image_size=4", "recipe.image_size=100000", "recipe.epochs=0"),
+        *("recipe.short_side=1", "recipe.weight_decay=1000", "recipe.momentum=1", "recipe.clip=1e-12"),
+        *("recipe.batch_size=1000000", "recipe.accumulate=64", "recipe.precision=int8", "recipe.augment.flip=50"),
+        *("recipe.augment.zoom_out=1e6", "recipe.augment.scale_jitter=1e-9", "recipe.for_heads.least_pixel_scale=50"),
+        *("neck.channels=1000000", "backbone.width=0", "backbone.frozen_stages=-1", "neck=trident neck.blocks=0"),
+        *("neck=trident neck.ranges=[[90,0],[30,160],[90,null]]", "neck=passthrough neck.narrow=0"),
+    ],
+)
+def test_an_absurd_value_is_refused_by_its_key(override):
+    key = override.split()[-1].partition("=")[0]
+    with pytest.raises(UserError, match=key):
+        Recipe.from_config(compose(override.split())["recipe"])
+        make_model(*override.split())
+
+
+def test_a_run_without_positives_fails_and_fails_again(call):
+    for _ in range(2):
+        with pytest.raises(SystemExit, match="found 0 positives"):
+            call("train", *TINY, "head.assigner.radius=0.011", "recipe.checkpoint_every=1", "output_dir=run")

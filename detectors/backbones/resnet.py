@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detectors.backbones.base import Backbone
-from detectors.backbones.weights import read_weights
-from detectors.errors import UserError, choose
+from detectors.backbones.weights import DETR_RESNET50, HubModel, read_weights
+from detectors.errors import UserError, choose, require
 from detectors.layers import Conv2d, group_norm
+from detectors.ranges import check_range
 
 BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 BATCH_NORM_EPSILON = 1e-5
@@ -71,19 +72,23 @@ class Block(nn.Module):
 
 
 class ResNet(Backbone):
-    """
+    """A residual network (He et al., 2016).
+
     Args:
         width: channels of the stem; 64 in the published models.
         norm: `frozen_batch` for pretrained weights, `group` from scratch.
         frozen_stages: 1 freezes the stem, 2 the first stage as well, and so on.
-        weights: `imagenet`, a file holding a torchvision ResNet's state, or None.
+        weights: `imagenet`, `coco` (DETR's ResNet-50), a file holding a torchvision ResNet's state, or None.
     """
 
     def __init__(
         self, depth: int, width: int = 64, norm: str = "group", frozen_stages: int = 0, weights: str | None = None
     ) -> None:
         super().__init__()
-        unit, bottleneck = choose("backbone.norm", norm, UNITS), depth >= 50
+        check_range("backbone.width", width, 4, 512)
+        check_range("backbone.frozen_stages", frozen_stages, 0, 5)
+        unit = choose("backbone.norm", norm, UNITS)
+        bottleneck = depth >= 50
         self.stem = unit(3, width, 7, 2)
         self.stages = nn.ModuleList()
         self.channels = {}
@@ -117,7 +122,11 @@ class ResNet(Backbone):
 
     @torch.no_grad()
     def _load(self, weights: str, depth: int) -> None:
-        state = read_weights(weights, hub_name=f"timm/resnet{depth}.tv_in1k")
+        require(
+            weights != "coco" or depth == 50,
+            "backbone.weights=coco is a ResNet-50. Use backbone=resnet50, or backbone.weights=imagenet.",
+        )
+        state = read_weights(weights, {"imagenet": HubModel(f"timm/resnet{depth}.tv_in1k"), "coco": DETR_RESNET50})
         unused = {key for key in state if key.startswith("layer") and key.endswith(".weight")}
         for name, unit in self.named_modules():
             if not isinstance(unit, ConvFrozenNorm):

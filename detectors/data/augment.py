@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageEnhance
 
-from detectors.errors import require
+from detectors.ranges import check_range
 
 CANVAS_COLOUR = (124, 116, 104)  # ImageNet's mean, which a model normalises to zero
 CROP_IOUS = (None, 0, 0.1, 0.3, 0.5, 0.7, 0.9)  # SSD's choices; None leaves the image whole
@@ -50,11 +50,9 @@ class Augment:
     colour: bool = False
 
     def __post_init__(self) -> None:
-        require(0 <= self.flip <= 1, f"recipe.augment.flip={self.flip} must be a chance from 0 to 1.")
-        require(
-            0 < self.scale_jitter <= 1, f"recipe.augment.scale_jitter={self.scale_jitter} must be above 0, up to 1."
-        )
-        require(self.zoom_out >= 1, f"recipe.augment.zoom_out={self.zoom_out} must be 1 or more.")
+        check_range("recipe.augment.flip", self.flip, 0, 1)
+        check_range("recipe.augment.scale_jitter", self.scale_jitter, 0.05, 1)
+        check_range("recipe.augment.zoom_out", self.zoom_out, 1, 16)
 
     def __call__(
         self,

@@ -1,24 +1,19 @@
 """Dataset -> Batch. Nothing here has a random state: order and augmentation are functions of the seed, the epoch
 and the image, so they are the same for every head, for any number of workers, and after a resume."""
 
-import os
-import signal
-import sys
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
-from torch.utils.data import Dataset as TorchDataset
 
 from detectors.data.augment import CANVAS_COLOUR, Augment, Sample
 from detectors.data.batch import PADDING, Batch, Targets, object_slots
 from detectors.data.canvas import Resize
 from detectors.data.dataset import Dataset
+from detectors.data.workers import in_workers
 from detectors.errors import UserError
 
 
@@ -31,7 +26,9 @@ class Plan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batches(TorchDataset):
+class Batches:
+    """Plans the batches of a data set, and loads them."""
+
     dataset: Dataset
     resize: Resize
     batch_size: int
@@ -58,19 +55,7 @@ class Batches(TorchDataset):
 
     def load(self, plans: Iterable[Plan], workers: int = 0, pin_memory: bool = False) -> Iterator[Batch]:
         """The planned batches, in order."""
-        options: dict[str, Any] = {"num_workers": workers, "pin_memory": pin_memory, "worker_init_fn": _outlast_signals}
-        if workers and sys.platform == "linux":  # a sweep's job would spawn them, and each would copy the data set
-            options["multiprocessing_context"] = "fork"
-        for batch in DataLoader(self, sampler=plans, batch_size=None, **options):
-            if isinstance(batch, UserError):
-                raise batch
-            yield batch
-
-    def __getitem__(self, plan: Plan) -> Batch | UserError:
-        try:
-            return self.batch(plan)
-        except UserError as error:
-            return error  # raised inside a worker, it would reach the user wrapped in a traceback
+        return in_workers(self.batch, plans, workers, pin_memory)
 
     def batch(self, plan: Plan) -> Batch:
         randoms = [np.random.default_rng([self.seed, plan.epoch, image, 1]) for image in plan.images]
@@ -99,17 +84,3 @@ class Batches(TorchDataset):
         boxes = dataset.clipped_corners(image) * np.tile(size / dataset.sizes[image], 2)
         labelled = boxes, dataset.labels[objects], dataset.ignore[objects]
         return self.augment(partial(dataset.read_image, image), size, labelled, random)
-
-
-def _outlast_signals(worker: int) -> None:
-    """Ctrl-C and a scheduler's SIGTERM reach the workers too, but a run needs them until it has saved."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform == "linux":
-
-        def obey_only_the_parent() -> None:
-            while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
-                pass
-            os._exit(0)
-
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        threading.Thread(target=obey_only_the_parent, daemon=True).start()

@@ -12,6 +12,7 @@ from detectors.backbones import Backbone
 from detectors.errors import require
 from detectors.layers import Conv2d, group_norm
 from detectors.necks.base import FeatureMap, Neck, channels_at
+from detectors.ranges import check_range
 
 
 class Single(Neck):
@@ -41,6 +42,7 @@ class Passthrough(Neck):
         self, in_channels: dict[int, int], levels: Sequence[int], channels: int = 256, narrow: int = 64
     ) -> None:
         super().__init__()
+        check_range("neck.narrow", narrow, 1, 2048)
         self.unfold = 2 if min(levels) < 5 else 1
         self.channels, self.maps = channels, [FeatureMap(32 // self.unfold, tuple(levels))]
         self.narrow = Conv2d(channels_at(in_channels, 16), narrow, 1)
@@ -78,6 +80,14 @@ class Trident(Single):
             len(dilations) == len(ranges) and min(dilations, default=0) > 0 and all(len(pair) == 2 for pair in ranges),
             f"neck.ranges={ranges} needs a [least, most] for each of neck.dilations={dilations}, which are positive.",
         )
+        check_range("neck.blocks", blocks, 1, 32)
+        check_range("neck.pixel_scale", pixel_scale, 0.01, 100)
+        for dilation, (least, most) in zip(dilations, ranges, strict=True):
+            check_range("neck.dilations", dilation, 1, 32)
+            require(
+                0 <= (least or 0) < (math.inf if most is None else most),
+                f"neck.ranges holds [{least}, {most}]. Each must be [least, most], from 0 up.",
+            )
         self.convs: Any = nn.ModuleList(nn.Conv2d(channels, channels, 3, bias=False) for _ in range(blocks))
         self.norms = nn.ModuleList(group_norm(channels) for _ in range(blocks))
         self.initialise()

@@ -16,6 +16,8 @@ from detectors.training.recipe import Recipe
 from detectors.training.step import Step
 
 LOG_EVERY = 10  # steps between reads from the device
+LEAST_POSITIVES_PER_OBJECT = 0.01  # chance alone gives fewer; the sparest assigners give about 1
+OBJECTS_TO_JUDGE_BY = 300
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ def fit(
         save = validate or stop or done % recipe.checkpoint_every == 0
         if save or done % LOG_EVERY == 0 or done <= start + 3:  # the first steps tell how long the run will take
             values = _read(pending, done)
+            _check_positives(*step.assigned.tolist(), last=done == total)
             seconds = time.perf_counter() - clock
             values |= {"schedule/lr": lr, "speed/images_per_second": images / seconds}
             yield Progress(done, values, seconds, validate, save, stop)
@@ -64,6 +67,15 @@ def _plans(batches: Batches, per_epoch: int, start: int, total: int) -> Iterator
     first_epoch, skip = divmod(start, per_epoch)
     epochs = map(batches.shuffled, itertools.count(first_epoch))
     return itertools.islice(itertools.chain.from_iterable(epochs), skip, skip + total - start)
+
+
+def _check_positives(positives: float, objects: float, last: bool) -> None:
+    """A head without positives learns only that everything is background, with a loss that falls nicely."""
+    if (last or objects >= OBJECTS_TO_JUDGE_BY) and positives < LEAST_POSITIVES_PER_OBJECT * objects:
+        raise UserError(
+            f"The assigner found {positives:,.0f} positives for {objects:,.0f} objects, so nothing can be learnt.\n"
+            "Check head.assigner, head.prior and recipe.image_size; `anchorlab assign` shows who learns what."
+        )
 
 
 def _read(pending: list[dict[str, Tensor]], last_step: int) -> dict[str, float]:

@@ -12,6 +12,25 @@ from detectors.building import bind
 from detectors.data.augment import Augment
 from detectors.data.canvas import Resize
 from detectors.errors import choose, require
+from detectors.ranges import check_range
+from detectors.training.devices import PRECISIONS
+
+RANGES = {
+    "epochs": (1, 100_000),
+    "max_steps": (1, 10**9),
+    "batch_size": (1, 4096),
+    "accumulate": (1, 4096),
+    "image_size": (32, 8192),
+    "short_side": (32, 8192),
+    "lr": (1e-8, 10),
+    "momentum": (0, 0.9999),
+    "weight_decay": (0, 10),
+    "warmup_steps": (0, 10**9),
+    "clip": (1e-3, 1e9),
+    "checkpoint_every": (1, 10**9),
+    "validate_every": (1, 10**9),
+}
+HEAD_RANGES = {"least_pixel_scale": (0, 1), "normed_tower_std": (1e-5, 1)}  # the heads check the others themselves
 
 
 @dataclass(frozen=True)
@@ -38,19 +57,27 @@ class Recipe:
     validate_every: int = 1
 
     def __post_init__(self) -> None:
-        counts = ("epochs", "batch_size", "image_size", "short_side", "max_steps", "checkpoint_every", "validate_every")
-        for name in (*counts, "accumulate", "lr", "clip"):
-            value = getattr(self, name)
-            require(value is None or value > 0, f"recipe.{name}={value} must be positive.")
-        for name in ("momentum", "weight_decay", "warmup_steps"):
-            require(getattr(self, name) >= 0, f"recipe.{name}={getattr(self, name)} must not be negative.")
-        require(self.momentum < 1, f"recipe.momentum={self.momentum} must be below 1.")
+        for name, (least, most) in RANGES.items():
+            check_range(f"recipe.{name}", getattr(self, name), least, most)
+        require(
+            all(0 < share < 1 for share in self.drops) and list(self.drops) == sorted(self.drops),
+            f"recipe.drops={list(self.drops)} must be rising shares of the run, between 0 and 1. "
+            "For drops after 8 and 11 of 12 epochs, write [0.667,0.917].",
+        )
+        require(
+            self.accumulate <= self.batch_size,
+            f"recipe.accumulate={self.accumulate} must not exceed recipe.batch_size={self.batch_size}.",
+        )
+        require(self.lr * self.weight_decay < 1, "recipe.lr times recipe.weight_decay must be below 1.")
+        choose("recipe.precision", self.precision, PRECISIONS)
         choose("recipe.optimizer", self.optimizer, dict.fromkeys(["adamw", "sgd"]))
         choose("recipe.schedule", self.schedule, dict.fromkeys(["cosine", "steps"]))
 
     @staticmethod
     def from_config(settings: Mapping[str, Any]) -> "Recipe":
         """Leaves out `for_heads`, which reaches the heads' own configs by interpolation."""
+        for name, (least, most) in HEAD_RANGES.items():
+            check_range(f"recipe.for_heads.{name}", settings["for_heads"][name], least, most)
         own = {name: value for name, value in settings.items() if name not in ("augment", "for_heads")}
         return bind(Recipe, own, "recipe")(augment=bind(Augment, settings["augment"], "recipe.augment")())
 

@@ -1,5 +1,6 @@
 """One training step: the same code on every device, eager or compiled, with no value read back to the host."""
 
+import math
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from detectors.training.devices import autocast, pick_precision
 from detectors.training.recipe import Recipe
 
 RECOMPILE_LIMIT = 64  # three canvases times a few values of G pass PyTorch's default of 8
+POSITIVES = "assignment/positives_per_object"
 
 Terms = dict[str, Ratio]
 
@@ -23,6 +25,7 @@ class Step:
         self.precision = pick_precision(recipe.precision, model.device)
         self.optimizer = recipe.optimizer_for(model)
         self.scaler = torch.GradScaler(model.device.type, enabled=self.precision == torch.float16)
+        self.assigned = torch.zeros(2, device=model.device)  # positives and objects, over the whole run
         self.network: Any = model
         self.losses = model.head.losses
         if compiled:  # apart, so that a new G does not recompile the network
@@ -58,6 +61,8 @@ class Step:
             terms = self.terms(part) if accumulating else terms
             share = quotients({name: Ratio(terms[name].total, whole[name].over) for name in terms})
             self.scaler.scale(share["loss/total"]).backward()
+        if POSITIVES in whole:
+            self.assigned += torch.stack(whole[POSITIVES])
         processes.add_up_gradients(self.model.parameters())
         return quotients(whole)
 
@@ -66,10 +71,14 @@ class Step:
             return self.losses(self.network(batch.images), batch)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
+        return {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict(), "assigned": self.assigned}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimizer.load_state_dict(state["optimizer"])
+        if "assigned" in state:
+            self.assigned.copy_(state["assigned"])
+        else:  # format 1 kept no count
+            self.assigned[0] = math.inf
         if state["scaler"]:  # empty when it was saved on a device that needs no loss scaling
             self.scaler.load_state_dict(state["scaler"])
 

@@ -25,6 +25,8 @@ from detectors.training.devices import autocast, pick_precision
 from detectors.training.recipe import Recipe
 from detectors.training.step import quotients, summed
 
+BATCHES_PER_WORKER = 40  # fewer would not repay the seconds that a worker takes to start
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -83,7 +85,8 @@ class Validator:
         model.eval()
         dataset, device = self.batches.dataset, model.device
         tables, terms = [np.empty((0, 7))], []
-        for plan, batch in zip(plans, self.batches.load(plans, self.workers, device.type == "cuda"), strict=True):
+        workers = min(self.workers, len(plans) // BATCHES_PER_WORKER)
+        for plan, batch in zip(plans, self.batches.load(plans, workers, device.type == "cuda"), strict=True):
             batch = batch.to(device)
             with autocast(device, pick_precision(self.precision, device)):
                 outputs = model(batch.images)
