@@ -70,7 +70,7 @@ def contenders(
     recipe, selection = Recipe.from_config(config["recipe"]), Selection(0, config["test"]["candidates"])
     if gpu_path and device.type == "cpu":
         recipe = replace(recipe, precision="bfloat16")
-    body = _random_resnet(config["backbone"]["depth"])
+    body = random_resnet(config["backbone"]["depth"])
     with TemporaryDirectory() as folder:
         torch.save(body.state_dict(), weights := Path(folder, "resnet.pth"))
         backbone = config["backbone"] | {"weights": str(weights)}
@@ -85,7 +85,7 @@ def contenders(
     return found
 
 
-def _random_resnet(depth: int) -> nn.Module:
+def random_resnet(depth: int) -> nn.Module:
     """All start from these weights. With BatchNorm frozen at a gain of 1, activations would overflow."""
     torch.manual_seed(0)
     body = resnet(depth)

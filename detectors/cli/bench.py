@@ -25,7 +25,7 @@ def bench(config: Config, as_json: bool) -> None:
     from detectors.training import devices
 
     device = devices.pick_device(config["device"])
-    config = config | {key: usual for key, usual in config["usual"][device.type].items() if config[key] is None}
+    config = with_device_defaults(config, device.type)
     for key in ("height", "width", "batch_size", "repeats", "objects", "classes"):
         require(type(config[key]) is int and config[key] > 0, f"{key}={config[key]} must be a positive whole number.")
     height, width, classes = config["height"], config["width"], config["classes"]
@@ -34,12 +34,12 @@ def bench(config: Config, as_json: bool) -> None:
     jobs = {name: choose("jobs", name, JOBS) for name in _listed(config, "jobs")}
     gpu_path = choose("gpu_path", config["gpu_path"], {"auto": device.type == "cuda", True: True})
     compiled = devices.pick_compile(config["compile"], device, steps=10**9, pixels_per_step=0, canvases=1)
-    experiments = _experiments(config)
+    models = experiments(config)
     batch = random_batch(config["batch_size"], height, width, config["objects"], classes).to(device)
 
     rows = []
-    with terminal.progress_bar(len(experiments) * len(jobs), "job") as bar:
-        for experiment in experiments:
+    with terminal.progress_bar(len(models) * len(jobs), "job") as bar:
+        for experiment in models:
             torch.compiler.reset()  # all heads share `Detector.forward`, and with it one limit on recompiling
             field = contenders(experiment, classes, device, gpu_path, compiled)
             for name, job in jobs.items():
@@ -51,12 +51,16 @@ def bench(config: Config, as_json: bool) -> None:
     terminal.report(result, as_json, _rates(rows, setting), _details(rows))
 
 
+def with_device_defaults(config: Config, device_type: str) -> Config:
+    return config | {key: usual for key, usual in config["usual"][device_type].items() if config[key] is None}
+
+
 def _listed(config: Config, key: str) -> list[Any]:
     require(config[key] != [], f"{key}=[] leaves nothing to time.")
     return config[key] if isinstance(config[key], list) else [config[key]]
 
 
-def _experiments(config: Config) -> list[Config]:
+def experiments(config: Config) -> list[Config]:
     """The papers' settings for each head on each neck, whatever the images' size."""
     sides = config["height"], config["width"]
     shared = [f"backbone=resnet{config['depth']}", "recipe=1x", "recipe.clip=null"]
