@@ -16,7 +16,7 @@ import numpy as np
 
 from detectors.data import Dataset, read_coco_labels
 from detectors.evaluation import Detections, write_results
-from detectors.evaluation.figures import FIGURES
+from detectors.evaluation.names import METRICS
 
 EVAL = Path(__file__).resolve().parent.parent / "eval.py"
 PYCOCOTOOLS = """
@@ -60,7 +60,8 @@ def timed(*arguments: object) -> tuple[Cost, list[str]]:
 def plausible_detections(dataset: Dataset, per_image: int = 100, seed: int = 0) -> Detections:
     """Like a fair detector's with a low score floor: a close and confident box on most objects, then ever looser
     boxes and wrong classes around them, and boxes on the background."""
-    random, counts = np.random.default_rng(seed), np.diff(dataset.starts)
+    random = np.random.default_rng(seed)
+    counts = np.diff(dataset.starts)
     images, turns = np.divmod(np.arange(len(dataset) * per_image), per_image)
     visits, places = np.divmod(turns, np.maximum(counts[images], 1))  # an image's objects are visited in turn
     on_object = (counts[images] > 0) & (random.random(len(images)) < np.where(visits == 0, 0.85, 0.6))
@@ -68,7 +69,8 @@ def plausible_detections(dataset: Dataset, per_image: int = 100, seed: int = 0) 
     sources = np.where(on_object, dataset.starts[images] + places, anywhere[0])
 
     looseness = random.uniform(0.3, 1, len(images)) * np.where(visits == 0, 0.15, 0.6)
-    noise, (corners, sides) = random.normal(0, looseness, (4, len(images))).T, np.hsplit(dataset.boxes[sources], 2)
+    noise = random.normal(0, looseness, (4, len(images))).T
+    (corners, sides) = np.hsplit(dataset.boxes[sources], 2)
     boxes = np.hstack([corners + sides * noise[:, :2], sides * np.exp(noise[:, 2:])])
     right_class = random.random(len(images)) < np.where(visits == 0, 0.9, 0.5)
     labels = dataset.labels[np.where(right_class, sources, anywhere[1])]
@@ -78,7 +80,8 @@ def plausible_detections(dataset: Dataset, per_image: int = 100, seed: int = 0) 
 
 def main(labels: Path, rounds: int) -> None:
     dataset = read_coco_labels(labels)
-    detections, costs = plausible_detections(dataset), []
+    detections = plausible_detections(dataset)
+    costs = []
     print(f"{len(dataset):,} images, {len(dataset.boxes):,} boxes, {len(detections):,} detections")
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "detections.json")
@@ -90,7 +93,7 @@ def main(labels: Path, rounds: int) -> None:
             costs.append([ours, theirs])
         metrics = json.loads(Path(folder, "metrics.json").read_text(encoding="utf-8"))
 
-    figures = [-1 if metrics[name] is None else metrics[name] for name in FIGURES]
+    figures = [-1 if metrics[name] is None else metrics[name] for name in METRICS]
     difference = np.abs(np.subtract(figures, json.loads(printed[-1]))).max()
     print(f"AP {metrics['AP']:.3f}; the twelve figures differ by at most {difference:.0e}. Medians of {rounds}:")
     medians = np.median(costs, axis=0)

@@ -11,13 +11,13 @@ from helpers import TINY, run
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from detectors.cli.config import compose
-from detectors.comparison.compare import compare
 from detectors.data import shapes
 from detectors.errors import UserError
 from detectors.reports import formats
 from detectors.reports.samples import SampleWriter
 from detectors.reports.tables import Table
 from detectors.reports.tensorboard import TensorBoard
+from detectors.tools.compare.comparison import compare
 from detectors.training.run import Run
 
 ODD_NAME = "<b>&_%"
@@ -67,8 +67,8 @@ def test_groups_pairs_and_files(sweep, tmp_path):
     assert {row["name"]: float(row["AP_mean"]) for row in rows} == {name: g["AP_mean"] for name, g in groups.items()}
     page = (tmp_path / "report.html").read_text()
     assert "<b>" not in page and f"<td>{ODD_NAME}</td>" in unescape(page)
-    assert {source[:10] for source in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:image"}
-    assert page.count("image/jpeg") == 6 * 3
+    assert {source[:10] for source in re.findall(r'src="(.*?)"', page)} == {"data:image"}
+    assert page.count("image/jpeg") == 6 * 3  # the runs' own samples, since data with these names cannot be read again
     assert r"\textless{}b\textgreater{}\&\_\%" in (tmp_path / "comparison.tex").read_text()
     assert r"\<b\>\&\_%" in (tmp_path / "comparison.md").read_text()
 
@@ -78,12 +78,12 @@ def test_confounds_are_marked_and_other_scoring_is_ranked_apart(sweep, tmp_path)
     comparison = compare([sweep, tmp_path])
     assert [each["key"] for each in comparison.differences if each["confound"]] == ["recipe.lr"]
     assert {group.name for group in comparison.groups} >= {"head=ssd,recipe.lr=0.004", "head=ssd,recipe.lr=0.002"}
-    assert sorted(pair["seed_noise_known"] for pair in comparison.pairs) == [False, False, True]
+    assert sorted(pair["seed_noise_known"] for pair in comparison.as_json()["pairs"]) == [False, False, True]
 
     train(tmp_path / "fewer", "data.limit=4")
     train(tmp_path / "capped", "test.max_detections=7")
     comparison = compare([sweep, tmp_path])
-    assert sorted(map(len, comparison.rankings)) == [1, 1, 3] and len(comparison.pairs) == 3
+    assert sorted(len(ranking.groups) for ranking in comparison.rankings) == [1, 1, 3] and len(comparison.pairs) == 3
 
 
 def test_copies_count_once_and_broken_runs_are_listed(sweep, tmp_path):

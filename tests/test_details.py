@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 
 from detectors.data.coco import read_coco_labels
 from detectors.evaluation import Matching, details, detection_limit, read_results, score
-from detectors.evaluation.libraries import evaluate
+from detectors.evaluation.coco_backend import evaluate
 from detectors.evaluation.neighbours import UNMATCHED, nearest_objects
 from detectors.reports.details import compared_detail_tables, detail_tables
 
@@ -33,7 +33,8 @@ def read(folder, annotations, results, image_ids=(1,), categories=PETS):
 
 def random_scene(seed, flag):
     random = np.random.default_rng(seed)
-    annotations, results = [], []
+    annotations = []
+    results = []
     for _ in range(random.integers(1, 30)):
         box = np.concatenate([random.uniform(0, 20, 2), random.uniform(20, 50, 2)])
         place = {"image_id": int(random.choice([9, 2])), "category_id": int(random.choice([1, 2]))}
@@ -62,7 +63,8 @@ def plain_iou(a, b):
 
 @given(seed=st.integers(0, 2**32), limit=st.sampled_from([3, 100]))
 def test_each_detection_finds_the_object_that_pycocotools_gives_it(tmp_path_factory, seed, limit):
-    folder, (annotations, results) = tmp_path_factory.mktemp("case"), random_scene(seed, "iscrowd")
+    folder = tmp_path_factory.mktemp("case")
+    (annotations, results) = random_scene(seed, "iscrowd")
     annotations.sort(key=lambda each: -each["image_id"])  # the order that the Dataset holds them in
     annotations = [each | {"id": number, "area": 1} for number, each in enumerate(annotations, start=1)]
     results.append(annotations[0] | {"bbox": [22, 22, 3, 3], "score": 1})  # far from any object, but maybe in a crowd
@@ -71,25 +73,30 @@ def test_each_detection_finds_the_object_that_pycocotools_gives_it(tmp_path_fact
     truth = COCO(str(folder / "labels.json"))
     truth.dataset["info"] = {}
     reference = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "bbox")
-    reference.params.maxDets, reference.params.areaRng = [limit], [[0, 1e10]]
+    reference.params.maxDets = [limit]
+    reference.params.areaRng = [[0, 1e10]]
     reference.evaluate()
-    expected_objects, expected_counted = np.full(objects.shape, UNMATCHED), np.zeros(objects.shape, bool)
+    expected_objects = np.full(objects.shape, UNMATCHED)
+    expected_counted = np.zeros(objects.shape, bool)
     for group in filter(None, reference.evalImgs):
         columns = np.array(group["dtIds"], int) - 1
-        expected_objects[:, columns], expected_counted[:, columns] = group["dtMatches"] - 1, group["dtIgnore"] == 0
+        expected_objects[:, columns] = group["dtMatches"] - 1
+        expected_counted[:, columns] = group["dtIgnore"] == 0
     assert (objects.tolist(), counted.tolist()) == (expected_objects.tolist(), expected_counted.tolist())
 
 
 @pytest.mark.parametrize("same_class", [False, True])
 def test_nearest_objects_equal_a_plain_loop_on_bare_and_crowded_images(tmp_path, same_class):
-    random, counts = np.random.default_rng(0), [3, 0, 400, 3, 1, 400]
+    random = np.random.default_rng(0)
+    counts = [3, 0, 400, 3, 1, 400]
     annotations = [
         annotation(random.integers(1, 30, 4).tolist(), image, int(random.integers(1, 3)), ignore=int(place % 7 == 1))
         for image, count in enumerate(counts)
         for place in range(count)
     ]
     dataset, _ = read(tmp_path, annotations, [], image_ids=range(len(counts)))
-    images, labels = random.integers(len(counts), size=900), random.integers(2, size=900)
+    images = random.integers(len(counts), size=900)
+    labels = random.integers(2, size=900)
     boxes = random.integers(1, 30, (900, 4)).astype(float)
     nearest = nearest_objects(dataset, ~dataset.ignore, images, boxes, labels if same_class else None)
     for image, label, box, chosen, iou in zip(images, labels, boxes.tolist(), *nearest, strict=True):
@@ -104,7 +111,9 @@ def test_nearest_objects_equal_a_plain_loop_on_bare_and_crowded_images(tmp_path,
 def plain_voc(annotations, results):
     """One class's AP over all points and over 11."""
     total = sum(not each["difficult"] for each in annotations)
-    taken, tried, points = set(), 0, []
+    taken = set()
+    tried = 0
+    points = []
     for result in sorted(results, key=lambda each: (-each["score"], each["image_id"])):
         ious = [plain_iou(result["bbox"], a["bbox"]) * (a["image_id"] == result["image_id"]) for a in annotations]
         best = int(np.argmax(ious))
@@ -141,8 +150,10 @@ def slice_figures(slices):
     return [(each["objects"], each["AP"], each["AR"]) for each in slices.values()]
 
 
-def test_a_false_alarm_costs_only_the_slice_of_its_own_shape(tmp_path):
-    pole, square, plank = (0, 0, 10, 40), (100, 0, 30, 20), (200, 0, 30, 10)
+def test_a_false_positive_costs_only_the_slice_of_its_own_shape(tmp_path):
+    pole = (0, 0, 10, 40)
+    square = (100, 0, 30, 20)
+    plank = (200, 0, 30, 10)
     results = [annotation((300, 0, 20, 20), score=0.9), annotation(pole, score=0.5), annotation(square, score=0.5)]
     found = details(*read(tmp_path, [annotation(box) for box in (pole, square, plank)], results), 100)
     none = (0, None, None)
@@ -150,7 +161,9 @@ def test_a_false_alarm_costs_only_the_slice_of_its_own_shape(tmp_path):
 
 
 def test_overlap_counts_neighbours_of_any_class_but_no_ignore_region(tmp_path):
-    alone, left, right = (0, 0, 10, 10), (100, 0, 30, 10), (110, 0, 40, 10)  # the pair's IoU is 0.4
+    alone = (0, 0, 10, 10)
+    left = (100, 0, 30, 10)
+    right = (110, 0, 40, 10)  # the pair's IoU is 0.4
     annotations = [annotation(alone), annotation(alone, ignore=1), annotation(left), annotation(right, category_id=2)]
     results = [annotation(alone, score=0.5), annotation(left, score=0.5), annotation((100, 0, 5, 5), score=0.9)]
     none = (0, None, None)
@@ -159,7 +172,7 @@ def test_overlap_counts_neighbours_of_any_class_but_no_ignore_region(tmp_path):
 
 
 @pytest.fixture
-def every_mistake(tmp_path):
+def every_error(tmp_path):
     """Five cats in a row: two are found, one is called a dog twice, one is boxed badly and one is overlooked."""
     cats = [(100 * place, 0, 20, 20) for place in range(5)]
     results = [
@@ -175,19 +188,19 @@ def every_mistake(tmp_path):
     return details(*read(tmp_path, [annotation(cat) for cat in cats], results), 100)
 
 
-def test_errors_and_confusion_at_the_best_threshold(every_mistake):
-    assert every_mistake["best_f1"] == pytest.approx({"threshold": 0.6, "precision": 2 / 7, "recall": 0.4, "F1": 1 / 3})
-    assert every_mistake["errors"] == {"class": 2, "location": 1, "duplicate": 1, "background": 1, "missed": 3}
-    assert detail_tables(every_mistake)[-1].rows == [
+def test_errors_and_confusion_at_the_best_threshold(every_error):
+    assert every_error["best_f1"] == pytest.approx({"threshold": 0.6, "precision": 2 / 7, "recall": 0.4, "F1": 1 / 3})
+    assert every_error["errors"] == {"class": 2, "location": 1, "duplicate": 1, "background": 1, "missed": 3}
+    assert detail_tables(every_error)[-1].rows == [
         ["cat", "2", "1", "2"],
         ["dog", "0", "0", "0"],
         ["(no object)", "3", "1", "0"],
     ]
 
 
-def test_groups_are_compared_by_their_means(every_mistake, tmp_path):
+def test_groups_are_compared_by_their_means(every_error, tmp_path):
     perfect = details(*read(tmp_path, [annotation()], [annotation(score=1)]), 100)
-    tables = compared_detail_tables({"mixed": [every_mistake, perfect], "perfect": [perfect]})
+    tables = compared_detail_tables({"mixed": [every_error, perfect], "perfect": [perfect]})
     rows = {(table.title, row[0]): row[-2:] for table in tables for row in table.rows}
     assert rows["AR by class", "cat"] == ["0.700", "1.000"]
     assert rows["Errors at the best threshold and IoU 0.5", "missed"] == ["1.5", "0.0"]
@@ -219,3 +232,28 @@ def test_the_limit_rises_so_that_perfect_detections_score_one(tmp_path, objects,
     figures = score(dataset, detections)
     assert (figures["AP"], figures["AR100"]) == pytest.approx((1, 100 / objects))
     assert details(dataset, detections, limit)["voc"]["AP50"] == 1
+
+
+CAT = (0, 0, 20, 20)
+OTHER_CAT = (100, 0, 20, 20)
+HALF_RECALL = 51 / 101  # of COCO's 101 recall levels
+
+
+@pytest.mark.parametrize(
+    ("error", "boxes", "lost"),
+    [  # after OTHER_CAT has been found, these come in order of score; `2` calls the box a dog
+        ("classification", [(CAT, 2)], 1 - HALF_RECALL),
+        ("localization", [((10, 0, 20, 20), 1), ((11, 0, 20, 20), 1)], 1 - HALF_RECALL),
+        ("duplicate", [(OTHER_CAT, 1), (CAT, 1)], (1 - HALF_RECALL) / 3),
+        ("background", [((300, 0, 20, 20), 1), (CAT, 1)], (1 - HALF_RECALL) / 3),
+        ("both", [((210, 0, 20, 20), 1), (CAT, 1)], (1 - HALF_RECALL) / 3),
+        ("missed", [], 1 - HALF_RECALL),
+    ],
+)
+def test_tide_charges_each_error_to_its_own_type(tmp_path, error, boxes, lost):
+    dog = (200, 0, 20, 20)
+    annotations = [annotation(CAT), annotation(OTHER_CAT), annotation(dog, category_id=2)]
+    ranked = [(dog, 2), (OTHER_CAT, 1), *boxes]
+    results = [annotation(box, category_id=label, score=1 - place / 10) for place, (box, label) in enumerate(ranked)]
+    found = details(*read(tmp_path, annotations, results), 100)["tide"]
+    assert found == pytest.approx(dict.fromkeys(found, 0) | {error: lost / 2})  # the mean over cats and dogs

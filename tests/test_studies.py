@@ -3,12 +3,14 @@
 import base64
 import json
 import re
+from itertools import pairwise
 
 import pytest
 import yaml
 from helpers import TINY, make_batch
 from label_files import write_text
 
+from detectors.cli.between import walk
 from detectors.cli.config import CONFIGS, compose
 from detectors.cli.study import Study, with_study
 from detectors.errors import UserError
@@ -93,6 +95,9 @@ def test_a_badly_written_study_is_refused(call, tmp_path, given, message):
         (["-m", "study=head"], "study=head is unknown. Choose from anchor_cost"),
         (["-m", "study=heads", "head=ssd"], "study=heads sets head itself"),
         (["-m", "study=heads,scale"], "one study at a time"),
+        (["-m", "study=between", "b=faster_rcnn"], "b=faster_rcnn is not a dense head"),
+        (["-m", "study=between", "a=fcos"], "have the same parts"),
+        (["-m", "study=between", "a=ssd,atss"], "one head each"),
     ],
 )
 def test_mistakes_are_named(own_argv, arguments, message):
@@ -106,9 +111,9 @@ def test_a_users_own_study_trains_and_its_report_has_every_kind_of_plot(call, tm
     study["plots"] = ["variant", "by_size", "by_aspect_ratio", "negatives_per_positive", "flops"]
     (tmp_path / "study").mkdir()
     (tmp_path / "study/mine.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
-    done = call("train", "-m", "--config-dir", tmp_path, "study=mine", "seed=0", *TINY, "recipe.max_steps=1")
-    folder = done.err.rpartition("anchorlab compare ")[2].strip()
-    result = json.loads(call("compare", folder, "baseline=plain", "--json").out)
+    call("train", "-m", "--config-dir", tmp_path, "study=mine", "seed=0", *TINY, "recipe.max_steps=4")
+    result = json.loads(call("compare", "runs/shapes-demo-mine", "--json").out)
+    assert [(pair["b"], pair["verdict"]) for pair in result["pairs"]] == [("variant=plain", "withheld")]
     assert {group["name"]: group.get("paper_AP") for group in result["groups"]} == {
         "variant=plain": None,
         "variant=mined": 0.25,
@@ -118,8 +123,40 @@ def test_a_users_own_study_trains_and_its_report_has_every_kind_of_plot(call, tm
     assert history["training"][0]["negatives_per_positive"] == 3
 
     page = (tmp_path / "runs/shapes-demo-mine/report.html").read_text()
-    section = page.partition("<h2>Is &lt;b&gt; mining better?</h2>")[2].partition("<h2>")[0]
+    assert "<h1>Is &lt;b&gt; mining better?</h1>" in page
+    section = page.partition("<h2>Verdicts</h2>")[2].partition("<h2>")[0]
     drawn = [base64.b64decode(each).decode() for each in re.findall('base64,([^"]+)', section)]
-    labels = ["published, on COCO", "small", "2:3 to 3:2", "per positive", "GFLOPs"]
-    assert all(label in svg and ">mined<" in svg for label, svg in zip(labels, drawn, strict=True))
+    labels = ["withheld", "published, on COCO", "small", "2:3 to 3:2", "per positive", "GFLOPs"]
+    assert all(label in svg and ">mined" in svg for label, svg in zip(labels, drawn, strict=True))
     assert not any("mathdefault" in svg for svg in drawn)
+
+
+def test_the_walk_from_retinanet_to_fcos_changes_one_part_a_step_and_is_the_same_backwards():
+    parts = ["predictor", "box_loss", "quality", "assigner", "coder", "prior"]
+    heads = [config["head"] for config in variants("between").values()]
+    assert [[part for part in old if old[part] != new[part]] for old, new in pairwise(heads)] == [[x] for x in parts]
+    assert list(walk("fcos", "retinanet")) == ["fcos", *parts[:0:-1], "retinanet"]
+
+
+@pytest.mark.parametrize(("a", "b"), [("yolov2", "fcos"), ("ssd", "yolov5")])
+def test_a_walk_builds_at_every_step_and_ends_at_the_other_head(a, b):
+    configs = [compose(overrides.split()) for overrides in walk(a, b).values()]
+    for config in configs:
+        build_detector(config["backbone"], config["neck"], config["head"], 3)
+    for config, head in ((configs[0], a), (configs[-1], b)):
+        expected = compose([f"head={head}"])
+        assert (config["head"], config["neck"]) == (expected["head"], expected["neck"])
+
+
+def test_between_trains_in_a_folder_of_its_own_and_draws_a_waterfall(call, tmp_path):
+    (tmp_path / "head").mkdir()
+    write_text(tmp_path / "head/mine.yaml", "defaults: [fcos, _self_]\nassigner: {radius: 3}\nlevels: [3, 4]")
+    ends = ["study=between", "a=fcos", "b=mine"]
+    call("train", "-m", "-cd", tmp_path, *ends, "seed=0", *TINY, "recipe.max_steps=1")
+    folder = tmp_path / "runs/shapes-demo-between-fcos-mine"
+    result = json.loads(call("compare", folder, "--json").out)
+    steps = [(pair["b"], pair["a"]) for pair in result["pairs"]]
+    fcos, assigner, mine = (f"variant={name}" for name in ("fcos", "assigner", "mine"))
+    assert steps == [(fcos, assigner), (assigner, mine), (fcos, mine)]
+    assert not [each["key"] for each in result["differences"] if each["confound"]]
+    assert (folder / "plots/waterfall.pdf").read_bytes().startswith(b"%PDF")

@@ -1,6 +1,7 @@
 question: What do more anchors a location cost, and what do they buy?
 plots: [priors_per_image, training_seconds, peak_memory]
 shared: head=retinanet
+baseline: nine
 variants:
   one: head.prior.scales=[1.259921] head.prior.ratios=[1]
   three: head.prior.scales=[1.259921] head.prior.ratios=[0.5,1,2]

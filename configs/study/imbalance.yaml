@@ -1,6 +1,7 @@
 question: Does the flood of negatives matter, and which remedy is best?
 plots: [negatives_per_positive, variant]
 shared: head=retinanet
+baseline: focal_loss
 variants:
   no_remedy: head/sampler=all head/class_loss=bce
   random_sampling: head/sampler=random head/class_loss=bce

@@ -2,6 +2,7 @@ question: What solves scale?
 plots: [variant, by_size, flops]
 shared: head=retinanet
 on_shapes: data.size=[0.06,0.5]
+baseline: fpn
 variants:
   single: neck=single
   single_densified: neck=single head.densify=[2,2,2]

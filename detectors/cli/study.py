@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from detectors.building import bind
+from detectors.cli.between import walk
 from detectors.cli.config import Config, compose, is_sweep, run_hydra
 from detectors.cli.overrides import config_dir, is_override, key_of, typed_values
 from detectors.errors import choose, require
@@ -15,6 +16,7 @@ PLOTS = (  # what AP can be plotted against
     *("variant", "by_size", "by_aspect_ratio", "by_overlap", "negatives_per_positive"),
     *("parameters", "flops", "priors_per_image", "training_seconds", "latency", "peak_memory"),
 )
+END_KEYS = {"a": "study.a", "b": "study.b"}  # as typed, and as Hydra knows them
 QUESTIONS = ("--cfg", "-c", "--info", "-i")  # Hydra's flags that print in place of running
 
 
@@ -28,11 +30,17 @@ class Study:
     shared: str = ""
     on_shapes: str = ""
     paper_ap: Mapping[str, float] = field(default_factory=dict)
+    baseline: str | int | None = None  # by default the first variant
+    ends: Sequence[str] = ()  # the heads that study=between walks from and to
 
     @staticmethod
     def of(config: Config) -> "Study":
         require("study" in config, f"variant={config.get('variant')} needs a study. --help lists them.")
-        given, where = config["study"], f"study={config['choices']['study']}"
+        given = dict(config["study"])
+        where = f"study={config['choices']['study']}"
+        if given.keys() >= {"a", "b"}:
+            given["ends"] = [str(given.pop("a")), str(given.pop("b"))]
+            given["variants"] = walk(*given["ends"])
         require(
             given.get("question") and isinstance(given.get("variants"), dict),
             f"{where} needs `question` and `variants`.",
@@ -50,6 +58,8 @@ class Study:
         study = bind(Study, given | named, "study")()
         for plot in study.plots:
             choose("study.plots", plot, dict.fromkeys(PLOTS))
+        if study.baseline is not None:
+            choose("study.baseline", str(study.baseline), study.variants)
         return study
 
     @property
@@ -58,12 +68,14 @@ class Study:
 
     def typed_among(self, overrides: Iterable[str]) -> list[str]:
         """Without those that `with_study` has added for the study's sake."""
-        return [each for each in overrides if key_of(each) not in self.varied and each not in self.shared.split()]
+        added = [*self.varied, *END_KEYS.values()]
+        return [each for each in overrides if key_of(each) not in added and each not in self.shared.split()]
 
     def overrides(self, variant: str, typed: Iterable[str], on_shapes: bool) -> list[str]:
         """One for each key. The variant's own win, and then what is typed."""
         own = choose("variant", variant, self.variants)
-        in_order = [*self.shared.split(), *self.on_shapes.split() * on_shapes, *typed, *own.split()]
+        scenes = self.on_shapes.split() if on_shapes else []
+        in_order = [*self.shared.split(), *scenes, *typed, *own.split()]
         return list({key_of(override): override for override in in_order}.values())
 
     def experiment(self, config: Config, typed: Sequence[str]) -> Config:
@@ -72,19 +84,31 @@ class Study:
         own = compose(self.overrides(name, typed, config["choices"]["data"] == "shapes"))
         record: dict[str, Any] = {"question": self.question, "plots": list(self.plots)}
         record |= {"position": list(self.variants).index(name), "paper_ap": self.paper_ap.get(name)}
+        record["baseline"] = 0 if self.baseline is None else list(self.variants).index(str(self.baseline))
+        if self.ends:
+            a, b = self.ends
+            record["question"] = f"Which parts make the difference between {a} and {b}?"
+            record["changes"] = self.variants[name].split()[1:]
+            own["choices"]["study"] += f"-{a}-{b}"  # so that each pair of heads has a folder of its own
         return own | {"variant": name, "study": record}
 
 
 def with_study(arguments: list[str]) -> list[str]:
     """The command line that Hydra gets: a sweep over seeds and variants, on top of the first variant's overrides, so
     that a typed key may be one of its parts'. Each job then composes its own variant."""
-    typed, flags = typed_values(arguments), [each for each in arguments if not is_override(each)]
+    typed = typed_values(arguments)
+    flags = [each for each in arguments if not is_override(each)]
     if typed.get("study", "null") == "null" or {"--help", "-h"} & set(flags):
         return arguments
     require("," not in typed["study"], "Run one study at a time: each has variants of its own.")
-    found: list[Config] = []
-    run_hydra("train", found.append, [*config_dir(arguments), f"study={typed['study']}"])
-    study, sweep = Study.of(found[0]), is_sweep(arguments)
+    arguments = [f"study.{each}" if each.partition("=")[0] in END_KEYS else each for each in arguments]
+    ends = [each for each in arguments if key_of(each) in END_KEYS.values()]
+    require(not any("," in each for each in ends), "a= and b= take one head each.")
+    found: list[Study] = []
+    own = [*config_dir(arguments), f"study={typed['study']}", *ends]
+    run_hydra("train", lambda config: found.append(Study.of(config)), own)  # inside, where --config-dir is known
+    study = found[0]
+    sweep = is_sweep(arguments)
     for key in study.varied:
         require(
             key not in typed,

@@ -1,3 +1,3 @@
-"""The names of COCO's twelve figures."""
+from detectors.evaluation.names import METRICS as FIGURES
 
-FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+__all__ = ["FIGURES"]

@@ -1,4 +1,4 @@
-"""COCO's twelve figures."""
+"""COCO's twelve metrics."""
 
 from collections.abc import Callable
 from functools import cache
@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from detectors.data.dataset import Dataset
 from detectors.errors import require
+from detectors.evaluation.coco_backend import ALL, LARGE, MEDIUM, SMALL, evaluate
 from detectors.evaluation.detections import Detections
-from detectors.evaluation.libraries import ALL, LARGE, MEDIUM, SMALL, evaluate
-from detectors.evaluation.matching import COCO_LIMIT, Matching
+from detectors.evaluation.matching import COCO_LIMIT, Matching, objects_of_size
 
-_IOU_50, _IOU_75 = 0, 5
+_IOU_50 = 0
+_IOU_75 = 5
 
 
 def detection_limit(dataset: Dataset, setting: int | None) -> int:
@@ -27,7 +28,9 @@ def detection_limit(dataset: Dataset, setting: int | None) -> int:
 
 def limit_problems(dataset: Dataset, limit: int) -> list[str]:
     most = int(np.diff(dataset.starts).max(initial=0))
-    return [f"An image has {most:,} objects, but only {limit:,} detections an image count."] * (most > limit)
+    if most <= limit:
+        return []
+    return [f"An image has {most:,} objects, but only {limit:,} detections an image count."]
 
 
 def score(
@@ -40,10 +43,10 @@ def score(
     limits = sorted({1, 10, COCO_LIMIT, limit})
     precision, recall = evaluate(dataset, detections, limits, evaluator)
 
-    def figures(size: int, limit: int) -> tuple[NDArray, NDArray]:
+    def curves(size: int, limit: int) -> tuple[NDArray, NDArray]:
         return precision[..., size, limits.index(limit)], recall[..., size, limits.index(limit)]
 
-    return _twelve(limit, figures)
+    return _twelve(limit, curves)
 
 
 def score_of(matching: Matching, evaluator: str = "ultrafast") -> dict[str, float | None]:
@@ -52,25 +55,25 @@ def score_of(matching: Matching, evaluator: str = "ultrafast") -> dict[str, floa
         return score(matching.dataset, matching.detections, matching.max_detections, evaluator)
 
     @cache
-    def figures(size: int, limit: int) -> tuple[NDArray, NDArray]:
-        verdicts = matching.verdicts
-        objects, ap, recall = matching.by_class(verdicts.wanted[size], *verdicts.hits_and_counted(size, limit))
+    def curves(size: int, limit: int) -> tuple[NDArray, NDArray]:
+        wanted = objects_of_size(matching.dataset, size)
+        objects, ap, recall = matching.by_class(wanted, *matching.outcomes(size, limit))
         return ap[:, objects > 0], recall[:, objects > 0]
 
-    return _twelve(matching.max_detections, figures)
+    return _twelve(matching.max_detections, curves)
 
 
-def _twelve(limit: int, figures: Callable[[int, int], tuple[NDArray, NDArray]]) -> dict[str, float | None]:
-    """`figures` gives precision [10, ...] and recall [10, ...] for a size and a limit; negative where undefined."""
+def _twelve(limit: int, curves: Callable[[int, int], tuple[NDArray, NDArray]]) -> dict[str, float | None]:
+    """`curves` gives precision [10, ...] and recall [10, ...] for a size and a limit; negative where undefined."""
     sizes = {"s": SMALL, "m": MEDIUM, "l": LARGE}
-    precision, _ = figures(ALL, limit)
+    precision, _ = curves(ALL, limit)
     return {
         "AP": _mean(precision),
         "AP50": _mean(precision[_IOU_50]),
         "AP75": _mean(precision[_IOU_75]),
-        **{f"AP{letter}": _mean(figures(size, limit)[0]) for letter, size in sizes.items()},
-        **{f"AR{most}": _mean(figures(ALL, most)[1]) for most in (1, 10, COCO_LIMIT)},
-        **{f"AR{letter}": _mean(figures(size, limit)[1]) for letter, size in sizes.items()},
+        **{f"AP{letter}": _mean(curves(size, limit)[0]) for letter, size in sizes.items()},
+        **{f"AR{most}": _mean(curves(ALL, most)[1]) for most in (1, 10, COCO_LIMIT)},
+        **{f"AR{letter}": _mean(curves(size, limit)[1]) for letter, size in sizes.items()},
     }
 
 

@@ -15,6 +15,8 @@ _PAIRS_AT_ONCE = 2**15  # few enough to stay in the processor's cache
 
 
 class Nearest(NamedTuple):
+    """For each of N boxes, an object and their IoU."""
+
     objects: Indices  # [N] UNMATCHED where the box touches none
     ious: NDArray[np.float64]  # [N]
 
@@ -26,6 +28,7 @@ def nearest_objects(
     boxes: NDArray[np.float64],
     labels: Indices | None = None,
     other_than: Indices | None = None,
+    except_labels: Indices | None = None,
 ) -> Nearest:
     """For boxes [N, 4] (x, y, width, height) on images [N]. Of objects that tie, the first.
 
@@ -33,24 +36,32 @@ def nearest_objects(
         among: [M] the objects that may be chosen.
         labels: [N] keeps each box to the objects of this class.
         other_than: [N] an object that each box may not choose.
+        except_labels: [N] a class that each box may not choose.
     """
-    groups, object_groups = images, dataset.image_of_objects()
+    groups = images
+    object_groups = dataset.image_of_objects()
     if labels is not None:
-        groups, object_groups = group_of(dataset, groups, labels), group_of(dataset, object_groups, dataset.labels)
+        groups = group_of(dataset, groups, labels)
+        object_groups = group_of(dataset, object_groups, dataset.labels)
     candidates = np.flatnonzero(among)[np.argsort(object_groups[among], kind="stable")]
-    own, theirs = _edges(boxes), _edges(dataset.boxes[candidates])
+    own = _edges(boxes)
+    theirs = _edges(dataset.boxes[candidates])
     nearest = Nearest(np.full(len(boxes), UNMATCHED), np.zeros(len(boxes)))
     for rows, columns in _pairs(groups, object_groups[candidates], own[0]):
         if len(columns) == 1:  # on a crowded image these boxes lie in a narrow strip, which most objects miss
-            (left, _, right, _, _), strip = theirs.take(columns[0], axis=1), own.take(rows, axis=1)
+            (left, _, right, _, _) = theirs.take(columns[0], axis=1)
+            strip = own.take(rows, axis=1)
             columns = columns[:, (left < strip[2].max()) & (right > strip[0].min())]
             if not columns.size:
                 continue
         ious = _iou(own.take(rows[:, None], axis=1), theirs.take(columns, axis=1))
         if other_than is not None:
             ious[candidates[columns] == other_than[rows, None]] = 0
+        if except_labels is not None:
+            ious[dataset.labels[candidates[columns]] == except_labels[rows, None]] = 0
         best = np.arange(len(rows)), ious.argmax(axis=1)
-        nearest.objects[rows], nearest.ious[rows] = candidates[np.broadcast_to(columns, ious.shape)[best]], ious[best]
+        nearest.objects[rows] = candidates[np.broadcast_to(columns, ious.shape)[best]]
+        nearest.ious[rows] = ious[best]
     nearest.objects[nearest.ious == 0] = UNMATCHED
     return nearest
 
@@ -73,7 +84,8 @@ def _pairs(groups: Indices, sorted_groups: Indices, lefts: NDArray[np.float64]) 
     """
     distinct, group_of_row = np.unique(groups, return_inverse=True)
     firsts, stops = (np.searchsorted(sorted_groups, distinct, side)[group_of_row] for side in ("left", "right"))
-    counts, rows = stops - firsts, np.flatnonzero(stops > firsts)
+    counts = stops - firsts
+    rows = np.flatnonzero(stops > firsts)
     across = lefts / abs(lefts).max(initial=1) / 4  # too small to outweigh a whole number
     rows = rows[np.argsort((counts * len(sorted_groups) + firsts + across)[rows])]  # by size, group and left edge
     sizes, starts = np.unique(counts[rows], return_index=True)

@@ -12,17 +12,22 @@ from detectors.evaluation.detections import Indices
 class Curves:
     """The curves of all thresholds and classes, end to end, so that nothing loops over classes.
 
-    Precision only rises along a streak of hits, so one point, at its end, stands for each streak.
+    Precision only rises along a streak of true positives, so one point, at its end, stands for each streak.
     """
 
-    def __init__(self, labels: Indices, hits: NDArray[np.bool_], counted: NDArray[np.bool_], classes: int) -> None:
-        """From detections by class and then by falling score: labels [D], hits [T, D] and counted [T, D]."""
-        self._shape, self._detections = (len(hits), classes), len(labels)
-        joined = hits[:, :-1] & hits[:, 1:] & (labels[:-1] == labels[1:])
-        begins, ends = hits.copy(), hits.copy()
+    def __init__(
+        self, labels: Indices, true_positives: NDArray[np.bool_], counted: NDArray[np.bool_], classes: int
+    ) -> None:
+        """From detections by class and then by falling score: labels [D], true_positives [T, D] and counted [T, D]."""
+        self._shape = (len(true_positives), classes)
+        self._detections = len(labels)
+        joined = true_positives[:, :-1] & true_positives[:, 1:] & (labels[:-1] == labels[1:])
+        begins = true_positives.copy()
+        ends = true_positives.copy()
         begins[:, 1:] &= ~joined
         ends[:, :-1] &= ~joined
-        at, skipped = np.flatnonzero(ends), np.flatnonzero(~counted)  # positions in the flattened [T, D]
+        at = np.flatnonzero(ends)
+        skipped = np.flatnonzero(~counted)  # positions in the flattened [T, D]
         thresholds, lasts = np.divmod(at, len(labels))
         self.labels = labels[lasts]  # [P]
         self._curve_of = thresholds * classes + self.labels  # [P]
@@ -30,7 +35,8 @@ class Curves:
 
         # Spans to add up for each point: of detections, of points, and of the detections that are not counted.
         class_starts = np.searchsorted(labels, np.arange(classes))[self.labels]
-        self._streak, self._so_far = (np.flatnonzero(begins) % len(labels), lasts + 1), (class_starts, lasts + 1)
+        self._streak = (np.flatnonzero(begins) % len(labels), lasts + 1)
+        self._so_far = (class_starts, lasts + 1)
         self._points_so_far = np.repeat(self._firsts, np.diff(self._firsts, append=len(at))), np.arange(len(at)) + 1
         self._skipped = skipped % len(labels)
         self._skipped_so_far = np.searchsorted(skipped, [thresholds * len(labels) + class_starts, at])
@@ -49,7 +55,8 @@ class Curves:
             tried -= Sums(weights.take(self._skipped, axis=1)).between(*self._skipped_so_far)
         # Complex numbers are ordered by their real part first, so the running maximum starts afresh on each curve.
         keyed = np.empty(found.shape, complex)
-        keyed.real, keyed.imag = -self._curve_of, found / np.maximum(tried, 1)
+        keyed.real = -self._curve_of
+        keyed.imag = found / np.maximum(tried, 1)
         return found, np.maximum.accumulate(keyed[:, ::-1], axis=1).imag[:, ::-1]
 
     def areas(self, x: NDArray, y: NDArray | float) -> NDArray[np.float64]:
@@ -79,15 +86,15 @@ class Sums:
         return self._before.take(stops, axis=1) - self._before.take(starts, axis=1)
 
 
-def best_f1(hits: NDArray[np.bool_], scores: NDArray[np.floating], objects: int) -> dict[str, float | None]:
+def best_f1(true_positives: NDArray[np.bool_], scores: NDArray[np.floating], objects: int) -> dict[str, float | None]:
     """The score threshold with the highest F1, from the counted detections [D] of all classes together."""
     if not objects:
         return dict.fromkeys(("threshold", "precision", "recall", "F1"))
     if not len(scores):
         return {"threshold": None, "precision": None, "recall": 0.0, "F1": 0.0}
     kept = 1 + np.flatnonzero(np.diff(scores, append=-np.inf))[::-1]  # no threshold can part equal scores
-    found = hits.cumsum()[kept - 1]
+    found = true_positives.cumsum()[kept - 1]
     f1 = 2 * found / (kept + objects)
     best = f1.argmax()  # of equal ones, the lowest threshold
-    figures = {"threshold": scores[kept[best] - 1], "precision": found[best] / kept[best]}
-    return {name: float(value) for name, value in (figures | {"recall": found[best] / objects, "F1": f1[best]}).items()}
+    metrics = {"threshold": scores[kept[best] - 1], "precision": found[best] / kept[best]}
+    return {name: float(value) for name, value in (metrics | {"recall": found[best] / objects, "F1": f1[best]}).items()}

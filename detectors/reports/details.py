@@ -8,9 +8,12 @@ from typing import Any
 from detectors.reports.tables import Table, number
 
 Details = Mapping[str, Any]
-MOST_CLASSES, MOST_IN_MATRIX, MOST_CONFUSIONS = 100, 12, 10  # that a table shows; metrics.json has them all
+MOST_CLASSES = 100
+MOST_IN_MATRIX = 12
+MOST_CONFUSIONS = 10  # that a table shows; metrics.json has them all
 
 _SLICES = {"by_class": "class", "by_aspect_ratio": "width:height", "by_overlap": "IoU with another object"}
+TIDE_TITLE = "AP50 lost to each kind of error (TIDE)"
 _AT_BEST = "at the best threshold and IoU 0.5"
 _SUMMARIES = {  # title, digits
     "voc": ("By Pascal VOC's rules", 3),
@@ -25,18 +28,18 @@ def detail_tables(details: Details) -> list[Table]:
         names, note = shown_slices(details[key])
         rows = [
             [name, number(details[key][name]["objects"], 0)]
-            + [number(details[key][name][figure]) for figure in ("AP", "AP50", "AR")]
+            + [number(details[key][name][metric]) for metric in ("AP", "AP50", "AR")]
             for name in names
         ]
         tables.append(Table(f"By {heading}{note}", [heading, "objects", "AP", "AP50", "AR"], rows))
-    for key, (title, digits) in _SUMMARIES.items():
+    for key, (title, digits) in (_SUMMARIES | {"tide": (TIDE_TITLE, 3)}).items():
         tables.append(Table(title, list(details[key]), [[number(value, digits) for value in details[key].values()]]))
     tables += _confusion_matrix("", [details]) or [_commonest_confusions({"count": [details]}, digits=0)]
     return [table for table in tables if table.rows]
 
 
 def compared_detail_tables(groups: Mapping[str, Sequence[Details]]) -> list[Table]:
-    """`groups` holds each seed's details by group name. Figures are means over seeds, a column a group."""
+    """`groups` holds each seed's details by group name. Values are means over seeds, a column a group."""
     groups = {name: runs for name, runs in groups.items() if runs}
 
     def means(*keys: str, digits: int = 3) -> list[str]:
@@ -49,9 +52,9 @@ def compared_detail_tables(groups: Mapping[str, Sequence[Details]]) -> list[Tabl
     for key, heading in _SLICES.items():
         slices = merged(key)
         names, note = shown_slices(slices)
-        for figure in ("AP", "AR"):
-            rows = [[name, number(slices[name]["objects"], 0), *means(key, name, figure)] for name in names]
-            tables.append(Table(f"{figure} by {heading}{note}", [heading, "objects", *groups], rows))
+        for metric in ("AP", "AR"):
+            rows = [[name, number(slices[name]["objects"], 0), *means(key, name, metric)] for name in names]
+            tables.append(Table(f"{metric} by {heading}{note}", [heading, "objects", *groups], rows))
     for key, (title, digits) in _SUMMARIES.items():
         rows = [[name, *means(key, name, digits=max(digits, 1))] for name in merged(key)]
         tables.append(Table(title, ["", *groups], rows))

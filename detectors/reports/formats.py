@@ -20,6 +20,17 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "-": "-{}",  # or two would join to a dash
     "±": r"$\pm$",
 }
+_LATEX_OPENING = r"""% Compile this file as it is, or \input it into a document that loads booktabs and graphicx.
+\expandafter\ifx\csname @nodocument\endcsname\relax
+  \def\anchorlabclose{}
+\else
+  \documentclass{article}
+  \usepackage{booktabs,graphicx}
+  \expandafter\def\csname UTFviii@undefined@err\endcsname#1{?} % for letters that pdfLaTeX has no font for
+  \def\anchorlabclose{\end{document}}
+  \begin{document}
+\fi
+"""
 
 
 def markdown_text(text: str) -> str:
@@ -54,6 +65,11 @@ def latex(table: Table) -> str:
             "",
         ]
     )
+
+
+def latex_document(tables: Sequence[Table]) -> str:
+    """A file that compiles by itself, and that a paper can also \\input."""
+    return "\n".join([_LATEX_OPENING, *map(latex, tables), r"\anchorlabclose", ""])
 
 
 def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:

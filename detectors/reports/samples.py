@@ -13,23 +13,25 @@ from detectors.reports.drawing import draw_boxes
 from detectors.training.monitor import Monitor
 from detectors.training.validation import Validation
 
-COUNT, RESIZE = 6, Resize(384, 384)
+COUNT = 6
+RESIZE = Resize(384, 384)
 
 
 def drawn_samples(validation: Validation) -> Iterator[tuple[Image, Image]]:
     """(labels, detections) for each. Heads' scores are not on one scale, so each shows those above the threshold at
     which it makes as many detections as the split has objects."""
-    dataset, found = validation.dataset, validation.detections
+    dataset = validation.dataset
+    found = validation.detections
     assert dataset.read_image
     best = np.argsort(-found.scores, kind="stable")[: (~dataset.ignore).sum()]
     for image in np.unique(np.linspace(0, len(dataset) - 1, COUNT).round().astype(int)).tolist():
-        size, objects, shown = (
-            RESIZE(dataset.sizes[image]),
-            dataset.objects_of(image),
-            best[found.images[best] == image],
-        )
-        picture, scale = dataset.read_image(image, tuple(size.tolist())), np.tile(size / dataset.sizes[image], 2)
-        labels, boxes = dataset.labels[objects].tolist(), found.boxes[shown]
+        size = RESIZE(dataset.sizes[image])
+        objects = dataset.objects_of(image)
+        shown = best[found.images[best] == image]
+        picture = dataset.read_image(image, tuple(size.tolist()))
+        scale = np.tile(size / dataset.sizes[image], 2)
+        labels = dataset.labels[objects].tolist()
+        boxes = found.boxes[shown]
         names = [
             "(ignored)" if ignored else dataset.classes[k]
             for k, ignored in zip(labels, dataset.ignore[objects], strict=True)
@@ -46,7 +48,8 @@ class SampleWriter(Monitor):
     """Keeps the last model's in the run's folder, so that a report needs no data."""
 
     def start(self, config: Mapping[str, Any], step: int, total_steps: int) -> None:
-        self.folder, self.last_step = Path(config["output_dir"], "samples"), total_steps
+        self.folder = Path(config["output_dir"], "samples")
+        self.last_step = total_steps
 
     def validated(self, step: int, validation: Validation) -> None:
         if step == self.last_step:

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from detectors.evaluation.figures import FIGURES
+from detectors.evaluation.names import METRICS
 
 
 @dataclass(frozen=True)
 class Table:
+    """A title, a header and rows of text."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -23,5 +25,5 @@ def percent(share: float) -> str:
 
 
 def metrics_table(metrics: Mapping[str, Any]) -> Table:
-    row = [*(number(metrics[name]) for name in FIGURES), str(metrics["max_detections"])]
-    return Table("", [*FIGURES, "detections an image"], [row])
+    row = [*(number(metrics[name]) for name in METRICS), str(metrics["max_detections"])]
+    return Table("", [*METRICS, "detections an image"], [row])

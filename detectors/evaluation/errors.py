@@ -10,20 +10,24 @@ from detectors.data.dataset import Dataset
 from detectors.evaluation.detections import Detections
 from detectors.evaluation.neighbours import UNMATCHED, nearest_objects
 
-_ON_OBJECT, _NEAR_OBJECT = 0.5, 0.1  # IoU
+FOREGROUND_IOU = 0.5
+BACKGROUND_IOU = 0.1
 
 
-def mistakes(dataset: Dataset, detections: Detections, objects: NDArray[np.int64]) -> dict[str, Any]:
+def count_errors(dataset: Dataset, detections: Detections, objects: NDArray[np.int64]) -> dict[str, Any]:
     """From the counted detections above the threshold, best first. `objects` [N] is what each found, or UNMATCHED."""
-    alarms, found = detections[objects == UNMATCHED], objects[objects != UNMATCHED]
+    false_positives = detections[objects == UNMATCHED]
+    found = objects[objects != UNMATCHED]
     missed = ~dataset.ignore
     missed[found] = False
 
-    own = nearest_objects(dataset, ~dataset.ignore, alarms.images, alarms.boxes, alarms.labels)
-    nearest = nearest_objects(dataset, ~dataset.ignore, alarms.images, alarms.boxes)
-    duplicate = own.ious >= _ON_OBJECT
-    wrong_class = (nearest.ious >= _ON_OBJECT) & ~duplicate
-    background = nearest.ious < _NEAR_OBJECT
+    own = nearest_objects(
+        dataset, ~dataset.ignore, false_positives.images, false_positives.boxes, false_positives.labels
+    )
+    nearest = nearest_objects(dataset, ~dataset.ignore, false_positives.images, false_positives.boxes)
+    duplicate = own.ious >= FOREGROUND_IOU
+    wrong_class = (nearest.ious >= FOREGROUND_IOU) & ~duplicate
+    background = nearest.ious < BACKGROUND_IOU
     location = ~(duplicate | wrong_class | background)
     errors = {"class": wrong_class, "location": location, "duplicate": duplicate, "background": background}
 
@@ -32,11 +36,12 @@ def mistakes(dataset: Dataset, detections: Detections, objects: NDArray[np.int64
     cells.update((dataset.classes[label],) * 2 for label in dataset.labels[found])
     unpaired = missed.copy()
     for label, each, confused in zip(
-        alarms.labels.tolist(), nearest.objects.tolist(), wrong_class.tolist(), strict=True
+        false_positives.labels.tolist(), nearest.objects.tolist(), wrong_class.tolist(), strict=True
     ):
         truth = None
         if confused and unpaired[each]:
-            truth, unpaired[each] = dataset.classes[dataset.labels[each]], False
+            truth = dataset.classes[dataset.labels[each]]
+            unpaired[each] = False
         cells[truth, dataset.classes[label]] += 1
     cells.update((dataset.classes[label], None) for label in dataset.labels[unpaired])
     return {

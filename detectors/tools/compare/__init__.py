@@ -1,0 +1,1 @@
+"""`anchorlab compare`: finished runs, grouped and compared. Nothing here imports torch."""
