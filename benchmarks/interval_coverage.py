@@ -19,7 +19,8 @@ from detectors.evaluation.seed_noise import SeedNoise
 from detectors.evaluation.statistics import Difference, bootstrap_weights
 
 GAP = 4  # standard deviations of a quiet variant's own seed noise
-STUDIES = {  # each variant's standard deviation, the baseline's first; and that of an effect that a seed has on all
+# Each variant's standard deviation, the baseline's first; and that of an effect that a seed has on all.
+STUDIES: dict[str, tuple[list[float], float]] = {
     "equal noise": ([1, 1, 1, 1, 1], 0),
     "one variant 5 times as noisy": ([1, 1, 1, 1, 5], 0),
     "the baseline 5 times as noisy": ([5, 1, 1, 1, 1], 0),

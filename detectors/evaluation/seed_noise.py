@@ -22,7 +22,7 @@ class SeedVariance(NamedTuple):
 
     variance: float
     df: float  # degrees of freedom
-    count: int  # seeds, on the side that has fewer
+    seed_count: int  # on the side that has fewer
     paired: bool = False
 
 
@@ -62,7 +62,7 @@ class SeedNoise:
         sides = (self.variants[a], self.variants[b])
         variance = sum(side.variance for side in sides)
         welch_df = variance**2 / sum(side.variance**2 / side.df for side in sides) if variance else self.total_df
-        return SeedVariance(variance, min(welch_df, self.total_df), min(side.count for side in sides))
+        return SeedVariance(variance, min(welch_df, self.total_df), min(side.seed_count for side in sides))
 
 
 def _moderated(samples: Sequence[NDArray], total_df: int) -> list[SeedVariance]:

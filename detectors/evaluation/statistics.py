@@ -60,7 +60,7 @@ class Difference:
         if self.seeds is None or not self.seeds.variance:
             return float(ndtri(quantile) * math.sqrt(image_variance))
         seed_variance = self.seeds.variance / seed_growth
-        df = self.seeds.df + self.seeds.count * (seed_growth - 1)
+        df = self.seeds.df + self.seeds.seed_count * (seed_growth - 1)
         # Satterthwaite's degrees of freedom are too many whenever a few seeds agree by chance, so the seeds' share of
         # the variance is first raised by the factor t / z.
         raised = seed_variance * stdtrit(df, quantile) / ndtri(quantile)
@@ -85,13 +85,13 @@ class Difference:
         if self.seeds is None:
             return None, None
         target = max(abs(self.delta), margin - abs(self.delta))
-        count = max(self.seeds.count, 1)
+        count = max(self.seeds.seed_count, 1)
         steps = np.unique(np.ceil(count * np.geomspace(1, MOST_GROWTH, 200))) / count  # whole numbers of seeds
         if self.limited_by == "seeds":
             plans = [(growth, 1.0) for growth in steps[steps <= MOST_GROWTH_ALONE]]
         else:
             plans = [(1.0, growth) for growth in np.geomspace(1, MOST_GROWTH_ALONE, 50)]
-        plans += [(growth if self.seeds.count else 1.0, growth) for growth in steps]
+        plans += [(growth if self.seeds.seed_count else 1.0, growth) for growth in steps]
         for seed_growth, image_growth in plans:
             if self.half_width(seed_growth, image_growth) < target:
                 seeds_needed = round(count * seed_growth) if seed_growth > 1 else None
