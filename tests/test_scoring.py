@@ -73,7 +73,7 @@ def test_equals_pycocotools_with_crowds_ties_and_unsorted_ids(tmp_path_factory, 
 
 
 def test_equals_pycocotools_on_more_images_and_classes_than_are_matched_at_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("detectors.evaluation.libraries._PAIRS_AT_ONCE", 5000)
+    monkeypatch.setattr("detectors.evaluation.coco_backend._PAIRS_AT_ONCE", 5000)
     random, images = np.random.default_rng(0), range(12)
     annotations = [
         annotation(random.uniform(10, 130, 4).tolist(), image, int(label), ignore=int(random.random() < 0.1))
