@@ -3,7 +3,7 @@ import json
 import pytest
 from label_files import annotation, coco_labels, write_image, write_json, write_roboflow
 
-from detectors.data.coco import read_coco, read_coco_labels
+from detectors.data import read_coco, read_coco_labels
 from detectors.errors import UserError
 
 
@@ -138,16 +138,57 @@ def test_repeated_annotation_ids_and_class_names_are_kept_and_reported(tmp_path)
     assert "annotation id 4" in dataset.problems[1]
 
 
-def test_rotated_boxes_and_placeholder_areas_are_reported(tmp_path):
-    annotations = [
-        annotation(attributes={"occluded": False, "rotation": 0.0}),
-        annotation(attributes={"occluded": False, "rotation": 30.0}),
-        annotation(attributes=[], area=0),
-        annotation((5, 5, 0, 9), area=0),
-    ]
-    rotated, no_area = read_coco_labels(write_json(tmp_path / "a.json", coco_labels(annotations))).problems
-    assert "read unrotated" in rotated and rotated.endswith("(1): a.json annotations[1].")
-    assert "count as small" in no_area and no_area.endswith("(1): a.json annotations[2].")
+def test_placeholder_areas_are_reported(tmp_path):
+    annotations = [annotation(attributes=[], area=0), annotation((5, 5, 0, 9), area=0)]
+    (no_area,) = read_coco_labels(write_json(tmp_path / "a.json", coco_labels(annotations))).problems
+    assert "count as small" in no_area and no_area.endswith("(1): a.json annotations[0].")
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"bbox": [7, 5, -6, -3]},
+        {"bbox": [1, 5, 6, -3], "area": -18},
+        {"bbox": [7, 2, -6, 3], "area": 0},
+        {"bbox": [2.5, 0.5, 3, 6], "attributes": {"rotation": 270}},
+        {"bbox": [1, 2, 6, 3], "attributes": {"rotation": 0.0}, "segmentation": "not read"},
+        {"segmentation": [[1, 2, 3, 2, 2, 4], [6, 5, 7, 4, 6, 3]]},
+        {"bbox": [], "segmentation": [1, 2, 7, 2, 4, 5]},
+        {"bbox": [0, 0, 0, 0], "area": 0, "segmentation": [[1, 2, 7, 2, 4, 5]]},
+        {"bbox": None, "segmentation": {"size": [10, 8], "counts": [12, 3, 47, 3, 15]}},
+    ],
+)
+def test_every_shape_gives_the_box_around_it(tmp_path, shape):
+    labels = coco_labels([{"image_id": 1, "category_id": 1, **shape}])
+    dataset = read_coco_labels(write_json(tmp_path / "a.json", labels))
+    assert (dataset.boxes.tolist(), dataset.areas.tolist()) == ([[1, 2, 6, 3]], [18])
+
+
+def test_a_square_turned_by_an_eighth_is_as_wide_as_its_diagonal(tmp_path):
+    labels = coco_labels([annotation((20, 20, 10, 10), attributes={"rotation": 45})])
+    (box,) = read_coco_labels(write_json(tmp_path / "a.json", labels)).boxes.tolist()
+    assert box == pytest.approx([17.929, 17.929, 14.142, 14.142], abs=1e-3)
+
+
+def test_file_names_are_found_however_they_are_spelled(tmp_path):
+    on_disk = {
+        "day/a.jpg": "Day/A.JPG",
+        "my%20b.jpg": "my b.jpg",
+        "\xe9.jpg": "e\u0301.jpg",
+        "100%25.jpg": "100%25.jpg",
+    }
+    labels = coco_labels([], image_ids=range(4))
+    for image, (written, name) in zip(labels["images"], on_disk.items(), strict=True):
+        image["file_name"] = written
+        write_image(tmp_path / "VAL" / name)
+    write_json(tmp_path / "Annotations/Instances_Val.JSON", labels)
+    assert read_coco("val", tmp_path).file_names.tolist() == list(on_disk.values())
+
+
+def test_deep_nesting_is_refused_by_name(tmp_path):
+    (tmp_path / "a.json").write_text('{"info": ' + "[" * 200_000)
+    with pytest.raises(UserError, match=r"a\.json is nested too deeply"):
+        read_coco_labels(tmp_path / "a.json")
 
 
 def test_missing_images_are_listed_up_front(tmp_path):
@@ -169,7 +210,8 @@ def test_an_unstated_size_is_measured(tmp_path):
     [
         (coco_labels([annotation(image_id=8)]), "image_id 8"),
         (coco_labels([annotation(category_id=8)]), "category_id 8"),
-        (coco_labels([annotation((1, 2, 3))]), "annotations[0].bbox"),
+        (coco_labels([annotation((1, 2, 3))]), "(1.0, 2.0, 3.0) at annotations[0]"),
+        (coco_labels([annotation((), segmentation=[])]), "no bbox of four numbers"),
         (coco_labels([annotation((1, 2, 3, float("nan")))]), "NaN"),
         (coco_labels([annotation((1, 2, 3, "inf"))]), "inf"),
         (coco_labels([]) | {"images": [{"id": 4, "file_name": "a"}, {"id": "4", "file_name": "b"}]}, "image id 4"),

@@ -11,7 +11,7 @@ from helpers import TINY, run
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from detectors.cli.config import compose
-from detectors.data import shapes
+from detectors.data.formats import shapes
 from detectors.errors import UserError
 from detectors.reports import formats
 from detectors.reports.samples import SampleWriter

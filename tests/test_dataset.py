@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from label_files import annotation, coco_labels, write_roboflow
 
-from detectors.data.coco import read_coco
+from detectors.data import read_coco
 
 
 def pets(root):

@@ -10,7 +10,7 @@ from label_files import annotation, coco_labels, write_json
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from detectors.data.coco import read_coco_labels
+from detectors.data import read_coco_labels
 from detectors.evaluation import Matching, details, detection_limit, read_results, score
 from detectors.evaluation.coco_backend import evaluate
 from detectors.evaluation.neighbours import UNMATCHED, nearest_objects

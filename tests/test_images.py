@@ -47,8 +47,8 @@ def test_every_orientation_comes_out_upright(tmp_path, orientation, suffix):
         ("L", 90, "jpg", (90, 90, 90)),
         ("1", 1, "png", (255, 255, 255)),
         ("CMYK", (0, 255, 255, 0), "jpg", (255, 0, 0)),
-        ("RGBA", (0, 0, 200, 51), "png", (204, 204, 244)),
-        ("LA", (0, 0), "png", (255, 255, 255)),
+        ("RGBA", (0, 0, 200, 51), "png", (0, 0, 200)),
+        ("LA", (90, 0), "png", (90, 90, 90)),
         ("P", (10, 20, 30), "png", (10, 20, 30)),
         ("I;16", 100 * 257, "png", (100, 100, 100)),
         ("I;16B", 100 * 257, "tif", (100, 100, 100)),
@@ -84,10 +84,102 @@ def test_a_truncated_image_is_named(tmp_path, kept_share):
         load_image(path, (30, 20))
 
 
-def test_float_pixels_are_refused_rather_than_clipped(tmp_path):
-    Image.new("F", (4, 4), 0.5).save(tmp_path / "depth.tif")
-    with pytest.raises(UserError, match=r"depth\.tif: 32-bit"):
-        load_image(tmp_path / "depth.tif", (4, 4))
+def loaded(path):
+    return np.asarray(load_image(path, read_header(path).size))
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("lost", [1, 2, 30])
+def test_a_jpeg_that_lacks_its_last_bytes_is_read(tmp_path, progressive, lost):
+    path = tmp_path / "cut.jpg"
+    Image.fromarray(gradient(300, 200)).save(path, progressive=progressive)
+    path.write_bytes(path.read_bytes()[:-lost])
+    np.testing.assert_allclose(loaded(path)[:170].astype(int), gradient(300, 200)[:170], atol=8)
+
+
+@pytest.mark.parametrize("kind", ["grey", "deep", "rgba"])
+@pytest.mark.parametrize("orientation", STORED)
+def test_every_turned_tiff_comes_out_upright(tmp_path, orientation, kind):
+    upright = gradient(48, 32).sum(axis=2) // 2
+    pixels = {
+        "grey": upright.astype("u1"),
+        "deep": upright.astype("u2") * 257,
+        "rgba": np.dstack([upright] * 4).astype("u1"),
+    }
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(STORED[orientation](pixels[kind])).save(tmp_path / "a.tif", exif=exif)
+    np.testing.assert_array_equal(loaded(tmp_path / "a.tif")[..., 0], upright)
+
+
+def three_bands(levels, dtype):
+    return np.repeat(np.array(levels, dtype), 4)[None].repeat(4, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("levels", "dtype", "suffix"),
+    [
+        ((400, 1400, 3400), "u2", "png"),
+        ((7200, 7260, 7380), "u2", "tif"),
+        ((0, 300, 900), ">u2", "tif"),
+        ((-100, 0, 200), "i4", "tif"),
+        ((20.5, 21, 22), "f4", "tif"),
+    ],
+)
+def test_a_narrow_range_is_stretched_whatever_single_pixels_hold(tmp_path, levels, dtype, suffix):
+    pixels = three_bands(levels, dtype)
+    pixels[0, 5] = 65535
+    pixels[0, 7] = np.nan if dtype == "f4" else 0
+    Image.fromarray(pixels).save(tmp_path / f"a.{suffix}")
+    assert loaded(tmp_path / f"a.{suffix}")[2, ::4, 0].tolist() == [0, 85, 255]
+
+
+def test_a_wide_range_keeps_its_upper_bits(tmp_path):
+    Image.fromarray(three_bands((30, 90, 220), "u2") * 257).save(tmp_path / "a.png")
+    assert loaded(tmp_path / "a.png")[2, ::4, 0].tolist() == [30, 90, 220]
+
+
+def write_colour_tiff(path, pixels, fourth_band=0, compressed=False):
+    """Pillow writes neither 16-bit colour nor every kind of fourth band."""
+    height, width, bands = pixels.shape
+    data = zlib.compress(pixels.tobytes()) if compressed else pixels.tobytes()
+    tags = {256: width, 257: height, 258: 8 * pixels.itemsize, 259: 8 if compressed else 1, 262: 2, 273: 8}
+    tags |= {277: bands, 278: height, 279: len(data)} | ({338: fourth_band} if bands == 4 else {})
+    entries = b"".join(struct.pack("<HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
+    path.write_bytes(
+        b"II*\0" + struct.pack("<I", 8 + len(data)) + data + struct.pack("<H", len(tags)) + entries + bytes(4)
+    )
+
+
+@pytest.mark.parametrize("kind", ["png", "tif", "compressed.tif", "four.tif"])
+def test_narrow_16_bit_colour_is_stretched_as_one(tmp_path, kind):
+    pixels = np.dstack([three_bands(levels, "<u2") for levels in ((100, 160, 280), (160, 160, 160), (280, 220, 100))])
+    path = tmp_path / f"a.{kind}"
+    if kind == "png":
+        rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+        chunks = [b"IHDR" + struct.pack(">IIBBxxx", 12, 4, 16, 2), b"IDAT" + zlib.compress(rows), b"IEND"]
+        body = b"".join(
+            struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks
+        )
+        path.write_bytes(b"\x89PNG\r\n\x1a\n" + body)
+    else:
+        bands = np.dstack([pixels, pixels[..., :1]]) if kind == "four.tif" else pixels
+        write_colour_tiff(path, bands, 1, kind == "compressed.tif")
+    assert loaded(path)[2, ::4].tolist() == [[0, 85, 255], [85, 85, 170], [255, 85, 0]]
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("called", [0, 1, 2], ids=["unspecified", "premultiplied", "alpha"])
+def test_a_tiff_s_fourth_band_leaves_the_colours_alone(tmp_path, called, compressed):
+    colours = gradient(12, 4)
+    write_colour_tiff(tmp_path / "a.tif", np.dstack([colours, three_bands((0, 60, 255), "u1")]), called, compressed)
+    np.testing.assert_array_equal(loaded(tmp_path / "a.tif"), colours)
+
+
+def test_a_cut_out_is_laid_over_white(tmp_path):
+    alpha = np.array([[0, 51, 255, 255]], "u1")
+    Image.fromarray(np.dstack([np.zeros((1, 4, 3), "u1"), alpha])).save(tmp_path / "a.png")
+    assert loaded(tmp_path / "a.png")[0, :, 0].tolist() == [255, 204, 0, 0]
 
 
 @pytest.mark.parametrize(("side", "allowed"), [(13_000, True), (13_100, False), (100_000, False)])

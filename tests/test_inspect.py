@@ -21,7 +21,7 @@ def test_every_problem_is_listed_and_the_rest_is_counted(tmp_path):
     write_roboflow(tmp_path / "my [set]/valid", coco_labels([], image_ids=(9,), categories=((1, "Cat "),)))
     (train / "2.jpg").unlink()
     (train / "3.jpg").write_text("not an image")
-    (train / "4.jpg").write_bytes((train / "4.jpg").read_bytes()[:-40])
+    (train / "4.jpg").write_bytes((train / "4.jpg").read_bytes()[:300])
     result = inspected(tmp_path, "data=coco", f"data.root={train.parent}")
 
     assert (result["classes"], result["usable"]) == (["cat", "Cat "], False)

@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from benchmarks.scoring import plausible_detections
-from detectors.data.coco import read_coco_labels
+from detectors.data import read_coco_labels
 from detectors.errors import UserError
 from detectors.evaluation import Detections, read_results, score, write_results
 

@@ -1,7 +1,7 @@
 import pytest
 from label_files import voc_object, write_image, write_text
 
-from detectors.data.voc import read_voc
+from detectors.data import read_voc
 from detectors.errors import UserError
 
 SIZE = "<size><width>80</width><height>60</height></size>"
@@ -93,11 +93,56 @@ def test_xml_files_beside_the_set_are_reported(tmp_path):
     assert problem.endswith("are left out (1): second/b.xml.")
 
 
-def test_cvat_s_rotated_boxes_are_reported(tmp_path):
-    turn = "<attributes><attribute><name>rotation</name><value>{}</value></attribute></attributes>".format
-    write_voc(tmp_path, {"a": voc_object(extra=turn(0.0)), "b": voc_object(extra=turn(30.0))})
-    (problem,) = read_voc("val", tmp_path).problems
-    assert "read unrotated" in problem and problem.endswith("(1): b.xml.")
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "<bndbox><xmin>30</xmin><ymin>50</ymin><xmax>10</xmax><ymax>20</ymax></bndbox>",
+        "<bndbox><xmin>5</xmin><ymin>25</ymin><xmax>35</xmax><ymax>45</ymax></bndbox>"
+        "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>",
+        "<robndbox><cx>20</cx><cy>35</cy><w>30</w><h>20</h><angle>1.570796</angle></robndbox>",
+        "<polygon><x1>10</x1><y1>20</y1><x2>30</x2><y2>25</y2><x3>15</x3><y3>50</y3></polygon>",
+        "<polygon><pt><x>10</x><y>20</y></pt><pt><x>30</x><y>25</y></pt><pt><x>15</x><y>50</y></pt></polygon>",
+    ],
+)
+def test_every_shape_gives_the_box_around_it(tmp_path, shape):
+    write_voc(tmp_path, {"a": f"<object><name>cat</name>{shape}</object>"})
+    assert read_voc("val", tmp_path).boxes.tolist() == [[10, 20, 20, 30]]
+
+
+@pytest.mark.parametrize("encoding", ["GBK", "Shift_JIS", "Big5", "UTF-16"])
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, encoding):
+    write_voc(tmp_path, {"a": ""})
+    text = f"<annotation>{voc_object('馬')}</annotation>"
+    (tmp_path / "Annotations/a.xml").write_text(f'<?xml version="1.0" encoding="{encoding}"?>{text}', encoding)
+    assert read_voc("val", tmp_path).classes == ("馬",)
+    (tmp_path / "Annotations/a.xml").write_text(text, "GBK")
+    with pytest.raises(UserError, match=r"a\.xml:1 is not in the encoding"):
+        read_voc("val", tmp_path)
+
+
+def test_an_entity_brings_in_no_other_file(tmp_path):
+    write_voc(tmp_path, {"a": ""})
+    other = write_text(tmp_path / "other.md", "cat")
+    header = f'<!DOCTYPE annotation [<!ENTITY name SYSTEM "{other.as_uri()}">]>'
+    write_text(tmp_path / "Annotations/a.xml", f"{header}<annotation>{voc_object('&name;')}</annotation>")
+    with pytest.raises(UserError, match=r"a\.xml: Entity"):
+        read_voc("val", tmp_path)
+
+
+def test_folders_and_suffixes_may_have_any_case(tmp_path):
+    for name in "ab":
+        write_text(tmp_path / f"voc/annotations/{name}.XML", f"<annotation>{voc_object()}</annotation>")
+        write_image(tmp_path / f"voc/jpegimages/{name.upper()}.JPG")
+    write_text(tmp_path / "voc/imagesets/main/Val.TXT", "b")
+    val = read_voc("val", tmp_path, reader_version=2)
+    assert (val.image_ids.tolist(), val.file_names.tolist(), val.held_out) == (["b"], ["B.JPG"], False)
+
+
+def test_a_list_may_have_comments_and_images_with_no_xml(tmp_path):
+    write_voc(tmp_path, {"a #1": voc_object(), "c": ""}, val=["# chosen by day", "a #1", "b  # no cat", "#c"])
+    write_image(tmp_path / "JPEGImages/b.png")
+    dataset = read_voc("val", tmp_path)
+    assert (dataset.file_names.tolist(), dataset.starts.tolist()) == (["a #1.jpg", "b.png"], [0, 1, 1])
 
 
 def test_files_saved_on_windows_or_macos_read_like_clean_ones(tmp_path):
@@ -125,9 +170,9 @@ def test_an_image_listed_twice_is_read_once_and_reported(tmp_path):
     assert "read once (1): a" in dataset.problems[0]
 
 
-def test_a_listed_image_without_xml_is_named(tmp_path):
+def test_a_listed_image_that_has_no_file_at_all_is_named(tmp_path):
     write_voc(tmp_path, {"a": ""}, val=["a", "gone"])
-    with pytest.raises(UserError, match=r"lacks files \(1\): gone\.xml"):
+    with pytest.raises(UserError, match=r"no single XML file or image \(1\): gone"):
         read_voc("val", tmp_path)
 
 
@@ -154,3 +199,9 @@ def test_real_blood_cells(real_data):
     splits = [read_voc(split, real_data / "bccd") for split in ("train", "val", "test")]
     assert [len(split) for split in splits] == [205, 87, 72]
     assert sum((split.areas == 0).sum() for split in splits) == 2
+
+
+def test_deep_nesting_is_refused_by_name(tmp_path):
+    write_voc(tmp_path, {"a": "<a>" * 100_000 + "</a>" * 100_000})
+    with pytest.raises(UserError, match=r"a\.xml is nested too deeply"):
+        read_voc("val", tmp_path)

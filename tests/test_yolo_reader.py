@@ -1,7 +1,11 @@
+from contextlib import suppress
+
+import numpy as np
 import pytest
 from label_files import write_image, write_text
 
 from detectors.data import read_yolo
+from detectors.data.problems import MissingSplit
 from detectors.errors import UserError
 
 ROW = "1 0.5 0.25 0.25 0.5"  # x 30 to 50 and y 0 to 30, on 80x60
@@ -100,11 +104,12 @@ def test_images_without_labels_are_kept_and_labels_without_images_reported(tmp_p
 @pytest.mark.parametrize(
     ("row", "named"),
     [
-        (f"{ROW} 0.9", "6 fields"),
+        ("1 0.5 0.5 0.1", "4 fields"),
+        ("1 0.1 0.1 0.9 0.2 0.8 0.9 0.7 0.8 0.3", "odd number"),
         ("2 0.5 0.5 0.1 0.1", "class is 2"),
         ("-1 0.5 0.5 0.1 0.1", "class is -1"),
-        ("cat 0.5 0.5 0.1 0.1", "'cat'"),
-        ("0 0,5 0.5 0.1 0.1", "'0,5'"),
+        ("cat 0.5 0.5 0.1 0.1", "'cat 0.5"),
+        ("0 0,5 0.5 0.1 0.1", "0,5 .* a point for decimals"),
         ("0 40 30 10 10", "fractions"),
         ("0 0.5 0.5 nan 0.1", "fractions"),
     ],
@@ -120,6 +125,7 @@ def test_a_bad_row_is_refused_by_file_and_line(tmp_path, row, named):
     [
         ("names: [cat", "line 1"),
         ("names: cat, dog", "names"),
+        pytest.param("names: " + "[" * 2000, "nested too deeply", id="deep"),
         ("names: {1: cat, 2: dog}", "class 0"),
         ("names: [cat, dog]\nval: [val/images, gone]", "gone"),
     ],
@@ -149,3 +155,132 @@ def test_the_labels_of_a_picture_named_like_a_split_are_not_a_list(tmp_path):
     train, val = read_yolo("train", tmp_path), read_yolo("val", tmp_path)
     assert sorted([*train.image_ids, *val.image_ids]) == ["bus", "test", "train"]
     assert len(train.boxes) + len(val.boxes) == 3
+
+
+BOX = [30, 0, 20, 30]
+OUTLINE = "1 0.375 0.1 0.5 0 0.625 0.2 0.6 0.5 0.45 0.4"  # a pentagon in the same box
+TURNED = "1 0.375 0.25 0.5 0 0.625 0.25 0.5 0.5"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["1 0.5 0.25 -0.25 -0.5"],
+        [f"{ROW} 0.93"],  # a score
+        [f"{ROW} 17", ROW],  # a track id
+        [f"{ROW} 0.93 1", f"{ROW} 0.5 1"],
+        [f"{ROW} 0.93 12", f"{ROW} 0.93 2", f"{ROW} 0.4"],
+        [f"{ROW} 3 0.93"],
+        [f"{ROW} 0.93 4 250"],
+        [f"{ROW} 0.4 0.1 2"],
+        [f"{ROW} 0.4 0.1 1 0 0 0", f"{ROW} 0.4 0.1 1 0.6 0.4 1"],
+        [f"{ROW} 0.4 0.1 2 0.6 0.4 1", OUTLINE, ROW],
+        [OUTLINE],
+        [TURNED],
+        [f"{TURNED} 0.93"],
+        [f"{TURNED} 0.93 3", f"{OUTLINE} 0.93 1", f"{OUTLINE} 0.2"],
+        ["# a comment", f"{ROW}  # another"],
+    ],
+)
+def test_every_kind_of_row_gives_its_box(tmp_path, rows):
+    write_yolo(tmp_path, "\n".join(rows))
+    np.testing.assert_allclose(read_yolo("val", tmp_path).boxes, [BOX] * sum(row[0] != "#" for row in rows))
+
+
+@pytest.mark.parametrize("tail", ["0.4 0.1 0.6 0.4", "0.4 0.1 0.6 0.4 0.5 0.3", "0.4 0.1 0.9 0.6 0.4 0.8", "0.9 0.8"])
+def test_rows_that_could_be_two_things_are_left_to_the_user(tmp_path, tail):
+    write_yolo(tmp_path, f"{ROW} {tail}")
+    with pytest.raises(UserError, match=r"a\.txt:1: .*\n.*kpt_shape.*data\.row_format"):
+        read_yolo("val", tmp_path)
+    assert read_yolo("val", tmp_path, row_format="box").boxes.tolist() == [BOX]
+    assert read_yolo("val", tmp_path, row_format="polygon").boxes.tolist() != [BOX]
+
+
+def test_a_score_before_the_box_is_not_taken_for_its_center(tmp_path):
+    write_yolo(tmp_path, "1 0.93 0.5 0.25 0.25 0.5")
+    with pytest.raises(UserError, match="score or an id before the box"):
+        read_yolo("val", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("image", "label"),
+    [
+        ("Images/Val/a.JPG", "LABELS/val/A.TXT"),
+        ("images/val/day/images/a.jpg", "labels/val/day/images/a.txt"),
+        ("images/val/day/images/a.jpg", "images/val/day/labels/a.txt"),
+        ("images/val/\xe9t\xe9 1.jpg", "labels/val/%C3%A9t%C3%A9%201.txt"),
+        ("images/val/e\u0301.jpg", "labels/val/\xe9.txt"),
+        ("images/val/a.jpg", "labels/val/a.jpg.txt"),
+    ],
+)
+def test_an_image_finds_its_labels_however_they_are_spelled(tmp_path, image, label):
+    write_image(tmp_path / image)
+    write_text(tmp_path / label, ROW)
+    write_text(tmp_path / "Data.YAML", "names: [cat, dog]\nval: images/val")
+    assert read_yolo("val", tmp_path).boxes.tolist() == [BOX]
+
+
+def test_an_image_takes_no_labels_of_a_namesake_or_of_another_kind(tmp_path):
+    write_yolo(tmp_path)
+    write_image(tmp_path / "val/images/A.png")
+    write_image(tmp_path / "val/images/yard/a.jpg")
+    write_text(tmp_path / "val/images/a.txt", "a caption")
+    write_text(tmp_path / "val/annotations/a.txt", "684,8,273,116,0,0,0,0")
+    dataset = read_yolo("val", tmp_path)
+    assert (dataset.image_ids.tolist(), dataset.starts.tolist()) == (["A", "a", "yard/a"], [0, 0, 1, 1])
+
+
+def splits_of(root, described, *names, **options):
+    for name in names:
+        write_image(root / f"images/{name}.jpg")
+        write_text(root / f"labels/{name}.txt", ROW)
+    write_text(root / "data.yaml", f"names: [cat, dog]\n{described}")
+    found = {}
+    for split in ("train", "val", "test"):
+        with suppress(MissingSplit):
+            found[split] = "".join(sorted(each[-1] for each in read_yolo(split, root, **options).image_ids))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("described", "names", "splits"),
+    [
+        ("train: images/1\nval: images/2", "1/a 1/test/b 2/c", {"train": "ab", "val": "c"}),
+        ("train: images/test\nval: images/train", "test/a train/b", {"train": "a", "val": "b"}),
+        ("", "train/a train/test_rig/b val/c", {"train": "ab", "val": "c"}),
+        ("", "train_aug/a val_aug/b", {"train": "a", "val": "b"}),
+        ("", "a pets_val/b", {"train": "a", "val": "b"}),
+        ("val: images/c.jpg", "yard/a test_rig/b c", {"train": "ab", "val": "c"}),
+        ("train: [images/a.jpg, images/b.jpg]\nval: [images/c.jpg]", "a b c", {"train": "ab", "val": "c"}),
+        ("val: images/train", "train/a train/b", {"val": "ab"}),
+        ("val: train.txt\ntrain:", "train/a train/b", {"val": "ab"}),
+    ],
+)
+def test_what_is_stated_wins_over_what_folders_are_called(tmp_path, described, names, splits):
+    if "train.txt" in described:
+        write_text(tmp_path / "train.txt", "# all\ndata/images/train/a.jpg\ndata/images/train/b.jpg")
+    assert splits_of(tmp_path, described, *names.split(), reader_version=2) == splits
+
+
+def test_a_run_of_the_first_release_keeps_the_splits_that_it_guessed(tmp_path):
+    splits = splits_of(tmp_path, "train: images/train\nval: images/val", "train/a", "train/test_rig/b", "val/c")
+    assert splits == {"train": "a", "val": "c", "test": "b"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_on_windows_read_like_clean_ones(tmp_path, encoding):
+    write_yolo(tmp_path, described="val: some.txt")
+    write_text(tmp_path / "some.txt", '"val\\images\\a.jpg"\n')
+    write_text(tmp_path / "classes.txt", "# pets\n#\n猫\n")
+    for path in [*tmp_path.rglob("*.txt"), tmp_path / "data.yaml"]:
+        path.write_text(path.read_text("utf-8"), encoding, newline="\r\n")
+    dataset = read_yolo("val", tmp_path)
+    assert (dataset.classes, dataset.boxes.tolist()) == (("#", "猫"), [BOX])
+
+
+@pytest.mark.parametrize(("content", "named"), [(b"PK\3\4\0\0\xff", "not a text file"), (b"a\n\xe9.jpg", ":2 .*UTF-8")])
+def test_a_list_that_cannot_be_read_is_refused_for_its_true_cause(tmp_path, content, named):
+    write_yolo(tmp_path, described="val: some")
+    (tmp_path / "some").write_bytes(content)
+    with pytest.raises(UserError, match=named):
+        read_yolo("val", tmp_path)

@@ -1,28 +1,25 @@
 """What was read from a data set, and everything that is wrong with it."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
-from itertools import combinations
-from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
 
-from detectors.data.checks import box_problems, shared_images
+from detectors.data.checks import box_problems, leaks
 from detectors.data.dataset import Dataset
-from detectors.data.images import no_size_warnings
+from detectors.data.images import map_images
 from detectors.data.problems import FaultyData, MissingSplit, listing, repeated
 from detectors.errors import UserError
 from detectors.evaluation.slices import ASPECT_RATIOS, aspect_ratio_slices
 
 SIZES = ("small", "medium", "large")  # COCO's, parted at 32 and 96 pixels squared
-_MOST_THREADS = 8  # each may hold a whole decoded image
 _PERCENTILES = {"least": 0, "5%": 5, "median": 50, "95%": 95, "most": 100}
 
 
 def read_splits(read: Callable[[str], Dataset], names: Iterable[str]) -> tuple[dict[str, Dataset], list[str]]:
     """The splits as far as they can be read, with one list of classes, and what stopped the others."""
-    splits, failures = {}, []
+    splits = {}
+    failures = []
     for name in names:
         try:
             splits[name] = read(name)
@@ -50,18 +47,15 @@ def undecodable(dataset: Dataset, progress: Callable[[], object] = lambda: None)
         return ""
 
     faults = []
-    # Pillow decodes outside Python's lock. Warning filters are shared by threads, so they are set once for all.
-    with no_size_warnings(), ThreadPool(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        for fault in pool.imap(fault_of, range(len(dataset))):
-            faults.append(fault)
-            progress()
+    for fault in map_images(fault_of, len(dataset)):
+        faults.append(fault)
+        progress()
     return list(filter(None, faults))
 
 
-def problems_of(splits: Mapping[str, Dataset]) -> list[str]:
+def problems_of(splits: Mapping[str, Dataset], decode: bool = True) -> list[str]:
     problems = [each for dataset in splits.values() for each in (*dataset.problems, *box_problems(dataset))]
-    for first, second in combinations(splits, 2):
-        problems += listing(f"Images are in both {first} and {second}", shared_images(splits[first], splits[second]))
+    problems += leaks(splits, decode)
     classes = next(iter(splits.values())).classes
     plain = ["".join(name.casefold().split()) for name in classes]
     alike = set(repeated(plain))
@@ -78,7 +72,8 @@ def problems_of(splits: Mapping[str, Dataset]) -> list[str]:
 
 def summary(dataset: Dataset) -> dict[str, Any]:
     """`boxes` counts every box as read, and `ignored` the ignore regions among them, which the rest leaves out."""
-    boxes, counts = dataset.boxes[~dataset.ignore], np.diff(dataset.starts)
+    boxes = dataset.boxes[~dataset.ignore]
+    counts = np.diff(dataset.starts)
     sizes = np.digitize(dataset.areas[~dataset.ignore], (32**2, 96**2))
     measures = {
         "image width": dataset.sizes[:, 0][dataset.sizes.all(axis=1)],

@@ -7,6 +7,7 @@ from detectors.building import build
 from detectors.cli import terminal
 from detectors.cli.config import Config, launch
 from detectors.data.layout import SPLITS
+from detectors.data.names import printable
 from detectors.data.problems import Listing
 from detectors.files import replacing, write_json
 from detectors.reports.inspection import inspection_tables, sheet
@@ -26,13 +27,14 @@ def inspect(config: Config, as_json: bool) -> None:
     if config["decode"]:
         with terminal.progress_bar(sum(map(len, splits.values())), "image") as bar:
             faults += [fault for dataset in splits.values() for fault in undecodable(dataset, bar.update)]
-    faults, notes = list(dict.fromkeys(faults)), list(dict.fromkeys(problems_of(splits)))
+    faults = list(dict.fromkeys(faults))
+    notes = list(dict.fromkeys(problems_of(splits, config["decode"])))
     summaries = {name: summary(dataset) for name, dataset in splits.items()}
     result = {
         "classes": list(next(iter(splits.values())).classes),
         "splits": summaries,
         "usable": not faults,
-        "problems": [each.whole if isinstance(each, Listing) else each for each in faults + notes],
+        "problems": [printable(each.whole if isinstance(each, Listing) else each) for each in faults + notes],
     }
 
     folder = Path(config["output_dir"] or _default_folder(data.get("root") or config["choices"]["data"]))
@@ -59,6 +61,6 @@ def _show(title: str, problems: list[str]) -> None:
     if problems:
         print(f"\n{title}")
     for problem in problems[:_MOST_SHOWN]:
-        print("- " + problem.replace("\n", " "))
+        print("- " + printable(problem).replace("\n", " "))
     if len(problems) > _MOST_SHOWN:
         print(f"and {len(problems) - _MOST_SHOWN:,} more.")

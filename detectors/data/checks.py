@@ -1,19 +1,24 @@
 """Problems that only show in a whole split, or in two."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
 from hashlib import sha256
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
 from detectors.data.dataset import Dataset
+from detectors.data.duplicates import nearest_duplicates, roboflow_photo
+from detectors.data.names import base_name
 from detectors.data.problems import listing
 
 
 def box_problems(dataset: Dataset) -> list[str]:
     """Boxes that are empty, past the edge or repeated, what training does with them, and where they are written."""
-    images, corners = dataset.image_of_objects(), dataset.clipped_corners()
+    images = dataset.image_of_objects()
+    corners = dataset.clipped_corners()
     sides = corners[:, 2:] - corners[:, :2]
     empty = (sides <= 0).any(axis=1)
     past_edge = (dataset.boxes[:, 2:] - sides > 0.01).any(axis=1) & ~empty  # more than rounding explains
@@ -34,19 +39,41 @@ def box_problems(dataset: Dataset) -> list[str]:
 
 
 def shared_images(first: Dataset, second: Dataset) -> list[str]:
-    """The image files that both splits hold, under any name. Only files of equal length are read."""
+    """The image files that both splits hold, under any name."""
+    return _shown(_shared_files(first, second))
+
+
+def _shared_files(first: Dataset, second: Dataset) -> dict[str, str]:
+    """For each file of `second` that `first` holds too, its twin there. Only files of equal length are read."""
     digest = cache(lambda path: sha256(path.read_bytes()).digest())
     by_length = defaultdict(list)
     for path in _image_files(first):
         by_length[path.stat().st_size].append(path)
     files = [path for path in _image_files(second) if path.stat().st_size in by_length]
     twins = {digest(path): path for length in {file.stat().st_size for file in files} for path in by_length[length]}
-    pairs = [(twins[digest(path)], path) for path in files if digest(path) in twins]
-    return [str(path) if twin == path else f"{twin} = {path}" for twin, path in pairs]
+    return {str(path): str(twins[digest(path)]) for path in files if digest(path) in twins}
+
+
+def leaks(splits: Mapping[str, Dataset], decode: bool = True) -> list[str]:
+    """For each two splits, the images that both hold: as copies, as near-duplicates, or as Roboflow's augmentations."""
+    problems = list[str]()
+    for first, second in combinations(splits, 2):
+        copies = _shared_files(splits[first], splits[second])
+        problems += listing(f"Images are in both {first} and {second}", _shown(copies))
+        ours = list(map(str, _image_files(splits[first])))
+        theirs = [path for path in map(str, _image_files(splits[second])) if path not in copies]
+        photos = {roboflow_photo(base_name(path)): path for path in ours if ".rf." in path}
+        alike = {path: photos[photo] for path in theirs if (photo := roboflow_photo(base_name(path))) in photos}
+        if decode:
+            alike |= nearest_duplicates(theirs, ours)
+        what = f"Images of {second} have a near-duplicate or an augmented copy in {first}, which flatters AP"
+        problems += listing(what, [f"{path} ~ {twin}" for path, twin in alike.items()])
+    return problems
+
+
+def _shown(copies: Mapping[str, str]) -> list[str]:
+    return [path if twin == path else f"{twin} = {path}" for path, twin in copies.items()]
 
 
 def _image_files(dataset: Dataset) -> list[Path]:
-    if dataset.image_folder is None or dataset.file_names is None:
-        return []
-    paths = (dataset.image_folder / name for name in dataset.file_names.tolist())  # a name may be absolute
-    return [path for path in paths if path.is_file()]
+    return [path for path in map(Path, dataset.image_paths()) if path.is_file()]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import posixpath
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -20,15 +21,14 @@ ImageSource = Callable[[int, tuple[int, int]], Image]
 class Origins(NamedTuple):
     """Where each object is written, for messages."""
 
-    folder: Path
-    files: NDArray[np.str_]  # [I] below the folder
+    files: NDArray[np.str_]  # [I]
     places: NDArray[np.int64]  # [M] within the file
-    describe: Callable[[Path, int], str]  # (file, place) -> what follows the file's name, such as ":12"
+    template: str  # for a file and a place, such as "{}:{}"
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Annotations exactly as read, in a few flat arrays that loader workers share without copying."""
+    """Annotations as read, in a few flat arrays that loader workers share without copying."""
 
     classes: tuple[str, ...]
     category_ids: tuple[UserId | None, ...]  # the user's id for each class; None where the files do not name it
@@ -69,22 +69,22 @@ class Dataset:
         if self.image_folder is None or self.file_names is None:
             return []
         folder = self.image_folder.as_posix()
-        return [f"{folder}/{name}" for name in self.file_names.tolist()]
+        return [posixpath.join(folder, name) for name in self.file_names.tolist()]  # a name may be absolute
 
     def place_of(self, index: int) -> str:
         """Where an object is written, such as 'labels/a.txt:12'."""
         image = np.searchsorted(self.starts, index, side="right") - 1
         if self.origins is None:
             return f"image {self.image_ids[image]}"
-        folder, files, places, describe = self.origins
-        return f"{files[image]}{describe(folder / files[image], int(places[index]))}"
+        return self.origins.template.format(self.origins.files[image], self.origins.places[index])
 
     def noting(self, problems: Iterable[str] = (), faults: Iterable[str] = ()) -> Self:
         return replace(self, problems=(*self.problems, *problems), faults=(*self.faults, *faults))
 
     def subset(self, images: NDArray[np.int64]) -> Self:
         """The labels of these images, given in ascending order, with all the classes and no `read_image`."""
-        kept, origins = np.isin(self.image_of_objects(), images), self.origins
+        kept = np.isin(self.image_of_objects(), images)
+        origins = self.origins
         return replace(
             self,
             **{name: getattr(self, name)[kept] for name in ("boxes", "areas", "labels", "ignore", "crowd")},

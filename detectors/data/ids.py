@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.data.dataset import UserId
-from detectors.data.problems import some_of
-from detectors.errors import UserError
+from detectors.data.names import printable
 
 
 def id_array(ids: Sequence[UserId]) -> NDArray:
@@ -24,21 +23,9 @@ def id_order(user_id: UserId) -> tuple[bool, UserId]:
 
 def positions_of(ids: Sequence[UserId], known: Sequence[UserId | None]) -> NDArray[np.int64]:
     """[len(ids)] where each id stands in `known`, or -1; 7 and "7" are one id."""
-    index_of = {str(user_id): index for index, user_id in enumerate(known) if user_id is not None}
-    positions = {user_id: index_of.get(str(user_id), -1) for user_id in set(ids)}
+    index_of = {printable(str(user_id)): index for index, user_id in enumerate(known) if user_id is not None}
+    positions = {user_id: index_of.get(printable(str(user_id)), -1) for user_id in set(ids)}
     return np.fromiter(map(positions.get, ids), np.int64, len(ids))
-
-
-def indices_of(ids: Sequence[UserId], known: Sequence[UserId | None], field: str, path: Path) -> NDArray[np.int64]:
-    """As `positions_of`, but an unknown id is refused. `field` and `path` are for the message."""
-    indices = positions_of(ids, known)
-    if (indices < 0).any():
-        listed = some_of([each for each in known if each is not None])
-        raise UserError(
-            f"{path} uses {field} {ids[int(indices.argmin())]}, which is not among the labels' ids ({listed}).\n"
-            "Correct the id, or remove the entries that use it."
-        )
-    return indices
 
 
 def distinct_names(names: Sequence[str], ids: Sequence[UserId], path: Path | None) -> tuple[tuple[str, ...], list[str]]:

@@ -37,17 +37,22 @@ class ImageFiles:
         return load_image(path, size, turn=not self.unturned[index])
 
 
+def check_boxes_follow(boxes_follow: str) -> None:
+    choose("data.boxes_follow", boxes_follow, dict.fromkeys(("auto", "stated", "file")))
+
+
 def with_images(dataset: Dataset, boxes_follow: str = "auto") -> Dataset:
     """A size of 0 in `dataset` stands for one that the labels do not state. In the result, it marks a fault."""
-    choose("data.boxes_follow", boxes_follow, dict.fromkeys(("auto", "stated", "file")))
-    folder, names = dataset.image_folder, dataset.file_names
+    folder = dataset.image_folder
+    names = dataset.file_names
     assert folder is not None and names is not None
-    paths = [os.path.join(folder, name) for name in names.tolist()]  # noqa: PTH118  a Path for each would be slow
+    paths = dataset.image_paths()
     present = np.array(list(map(os.path.isfile, paths)), bool)
     advice = "Put them there, or take them out of the labels."
     faults = [*listing(f"{folder} lacks images", names[~present].tolist(), advice)]
     stated = dataset.sizes * (dataset.sizes > 0).all(axis=1, keepdims=True)
-    actual, sideways = stated * present[:, None], np.zeros(len(names), bool)
+    actual = stated * present[:, None]
+    sideways = np.zeros(len(names), bool)
 
     def measure(images: Iterable[int]) -> None:
         for image in images:
@@ -74,7 +79,8 @@ def with_images(dataset: Dataset, boxes_follow: str = "auto") -> Dataset:
     if boxes_follow == "auto" and odd.any():
         by_stated, by_file = _frames(dataset, odd, actual, unturned)
     else:
-        by_stated, by_file = odd & (boxes_follow == "stated"), odd & (boxes_follow == "file")
+        by_stated = odd & (boxes_follow == "stated")
+        by_file = odd & (boxes_follow == "file")
     faults += listing(f"In {folder}, the boxes could follow either size", cases(odd & ~by_stated & ~by_file), _ASK)
     problems = [
         *listing("Images are scaled to the size at which they were labelled", cases(by_stated & ~unturned)),
@@ -94,10 +100,12 @@ def _frames(
 
     One tool labelled the whole set, so a box that fits in only one of its image's two sizes speaks for all.
     """
-    stated, reach = dataset.sizes, np.zeros(actual.shape)  # [I, 2] each
+    stated = dataset.sizes
+    reach = np.zeros(actual.shape)  # [I, 2] how far right and down each image's boxes go
     np.maximum.at(reach, dataset.image_of_objects(), dataset.boxes[:, :2] + dataset.boxes[:, 2:])
     in_stated, in_file = ((reach <= size * (1 + _SLACK) + 1).all(axis=1) for size in (stated, actual))
-    for_stated, for_file = (odd & in_stated & ~in_file).any(), (odd & in_file & ~in_stated).any()
+    for_stated = (odd & in_stated & ~in_file).any()
+    for_file = (odd & in_file & ~in_stated).any()
     # Rounding a resized side moves it by up to a pixel of the smaller picture.
     skew = abs(stated[:, 0] * actual[:, 1] - stated[:, 1] * actual[:, 0])
     same_shape = skew <= np.maximum(stated, actual).max(axis=1)

@@ -1,16 +1,16 @@
-"""Finding files, and telling from their names what they are. Names are relative to a folder, with forward slashes."""
+"""Finding files, pairing images with label files, and telling splits from names. Every format follows these rules."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from detectors.data.names import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from detectors.data.names import base_name, folder_of, grouped, normalized, normalized_stem, without_suffix, words_of
 from detectors.errors import UserError
 
 SPLITS = ("train", "val", "test")
 UNSPLIT = "unsplit"  # images that may include the other splits': `trainval`, or files whose names give no split
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif")
 IMAGE_WORDS = {"images", "image", "imgs", "img", "jpegimages", "photos", "pictures"}
 LABEL_WORDS = {"labels", "label", "annotations", "annotation", "anns", "ann", "xmls", "xml"}
 _SPLIT_WORDS = {
@@ -18,13 +18,17 @@ _SPLIT_WORDS = {
     "val": {"val", "valid", "validation", "valset", "trainval"},
     "test": {"test", "testing", "testset"},
 }
+_ANY_SPLIT_WORD = set[str]().union(*_SPLIT_WORDS.values())
+_FILLER_WORDS = IMAGE_WORDS | LABEL_WORDS | {"data", "dataset", "set", "split", "obj", "dev"}
+
+Splits = dict[str, list[str]]  # split -> its files
 
 
 def checked_root(root: str | Path, download: str = "") -> Path:
     """The root as an absolute path. `download` names the public set that could fill it."""
     folder = Path(root).expanduser().absolute()
     if not folder.is_dir():
-        raise UserError(f"{folder} is not a folder.\n{where_to_find(download)}")
+        raise UserError(f"{folder} is {'a file, ' if folder.exists() else ''}not a folder.\n{where_to_find(download)}")
     return folder
 
 
@@ -48,55 +52,109 @@ def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
                 elif not entry.is_dir() and entry.name.lower().endswith(suffixes):
                     yield prefix + entry.name
 
-    return sorted(walk(folder, "", frozenset()))
+    try:
+        return sorted(walk(folder, "", frozenset()))
+    except OSError as error:
+        raise UserError(f"Cannot list {error.filename}: {error.strerror}.") from error
 
 
-def shallowest(names: list[str]) -> list[str]:
-    depth = min((name.count("/") for name in names), default=0)
-    return [name for name in names if name.count("/") == depth]
+def partners(names: Iterable[str], files: Iterable[str]) -> dict[str, list[str]]:
+    """For each image, the label files of its name and place; or for each label file, the images.
+
+    The strictest likeness comes first, and a file that it pairs is out of the running for the looser ones.
+    """
+    found: dict[str, list[str]] = {}
+    unpaired = list(names)
+    free = list(files)
+    for key in (_mirrored_name, _placed_name, _respelled_name):
+        candidates = grouped(free, key)
+        found |= {name: matches for name in unpaired if (matches := candidates.get(key(name)))}
+        taken = {file for matches in found.values() for file in matches}
+        unpaired = [name for name in unpaired if name not in found]
+        free = [file for file in free if file not in taken]
+    return found
 
 
-def folder_of(name: str) -> str:
-    return name.rpartition("/")[0]
+def _mirrored_name(name: str) -> tuple[str, str]:
+    return _place(folder_of(name), "*/"), without_suffix(base_name(name))
 
 
-def base_name(name: str) -> str:
-    return name.rpartition("/")[2]
+def _placed_name(name: str) -> tuple[str, str]:
+    return _place(folder_of(name), ""), without_suffix(base_name(name))
 
 
-def without_suffix(name: str) -> str:
-    return name.rpartition(".")[0]
+def _respelled_name(name: str) -> tuple[str, str]:
+    return normalized(_place(folder_of(name), "")), normalized_stem(base_name(name))
 
 
-def words_of(name: str) -> set[str]:
-    """'myTrain_2017' -> my, train."""
-    return {word.lower() for word in re.findall(r"[A-Z]*[a-z]+|[A-Z]+", name)}
+@lru_cache(maxsize=4096)
+def _place(folder: str, blank: str) -> str:
+    """The folder with `blank` for each part such as `images` or `labels`, so that the two become one."""
+    parts = filter(None, folder.split("/"))
+    return "".join(blank if part.lower() in IMAGE_WORDS | LABEL_WORDS else f"{part}/" for part in parts)
 
 
 @lru_cache(maxsize=4096)
 def split_named(name: str) -> str:
-    """The split that the last telling part of a path names."""
+    """The split whose word stands in the last part of a path that has such a word."""
     for part in reversed(name.split("/")):
-        if named := [split for split, words in _SPLIT_WORDS.items() if words & words_of(part)]:
+        if named := [split for split, words in _SPLIT_WORDS.items() if words.intersection(words_of(part))]:
             return named[0] if len(named) == 1 else UNSPLIT
     return UNSPLIT
 
 
-def by_split(names: Iterable[str]) -> dict[str, list[str]]:
-    """Files by the split that their folders name."""
-    splits: dict[str, list[str]] = {}
-    for name in names:
-        splits.setdefault(split_named(folder_of(name)), []).append(name)
+def with_guessed_splits(stated: Splits, files: dict[str, str], version: int) -> Splits:
+    """The stated splits, and what the names of folders make of the files that those leave.
+
+    Args:
+        files: each file's path below the root, by the name that `stated` knows it by.
+    """
+    if version > 1:
+        taken = set[str]().union(*stated.values())
+        files = {key: name for key, name in files.items() if key not in taken}
+    folders = set(map(folder_of, files.values()))
+    split_of = _guess_splits(folders) if version > 1 else {folder: split_named(folder) for folder in folders}
+    guessed: Splits = {}
+    for key, name in files.items():
+        guessed.setdefault(split_of[folder_of(name)], []).append(key)
+    if version > 1 and UNSPLIT in stated:
+        guessed.pop("train", None)
+    splits = guessed | stated
+    if "train" in splits:
+        splits.pop(UNSPLIT, None)
     return splits
 
 
-def split_lists(folder: Path) -> dict[str, Path]:
+def _guess_splits(folders: set[str]) -> dict[str, str]:
+    """A plain name (`train2017`, `val_images`) wins over one that only has a split's word in it (`test_rig`)."""
+    guesses = {}
+    for folder in folders:
+        plain = [part for part in folder.split("/") if set(words_of(part)) <= _ANY_SPLIT_WORD | _FILLER_WORDS]
+        has_plain_split = _ANY_SPLIT_WORD.intersection(words_of("/".join(plain)))
+        guesses[folder] = split_named("/".join(plain) if has_plain_split else folder)
+    if UNSPLIT in guesses.values() and len(set(guesses.values())) == 2:
+        # Where no other split is named, `pets_test` is still a split, but `test_rig` is a place like those beside it.
+        return {folder: split if _ends_in_split_word(folder) else UNSPLIT for folder, split in guesses.items()}
+    return guesses
+
+
+def _ends_in_split_word(folder: str) -> bool:
+    telling = ([word for word in words_of(part) if word not in _FILLER_WORDS] for part in folder.split("/"))
+    return any(words[-1] in _ANY_SPLIT_WORD for words in telling if words)
+
+
+def split_lists(folder: Path, version: int) -> dict[str, Path]:
     """The files such as train.txt in `folder`, by split. Of the unsplit ones, trainval.txt is taken first."""
-    names = {"default", *(word for words in _SPLIT_WORDS.values() for word in words)}
-    named = [path for path in sorted(folder.glob("*.txt")) if path.stem.lower() in names]
+    files = sorted(folder.glob("*.[tT][xX][tT]" if version > 1 else "*.txt"))
+    named = [path for path in files if path.stem.lower() in {"default", *_ANY_SPLIT_WORD}]
     return {split_named(path.stem): path for path in named if not _has_image(path)}
 
 
 def _has_image(path: Path) -> bool:
     """train.txt beside train.jpg holds that picture's labels."""
     return any(each.suffix.lower() in IMAGE_SUFFIXES and each.stem == path.stem for each in path.parent.iterdir())
+
+
+def shallowest(names: Sequence[str]) -> list[str]:
+    depth = min((name.count("/") for name in names), default=0)
+    return [name for name in names if name.count("/") == depth]

@@ -7,11 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from detectors.data.dataset import Dataset
+from detectors.data.names import printable
 from detectors.errors import UserError
 
 MOST_BOXES = 20_000  # on one image: scoring holds the IoU of every box with every detection
 TOO_MANY_BOXES = f"more than {MOST_BOXES:,} boxes, the limit for one image. Cut the image into tiles"
-ROTATED = "Boxes with a `rotation` attribute are read unrotated, and may not cover their objects"
 
 T = TypeVar("T")
 
@@ -21,6 +21,8 @@ class MissingSplit(UserError):
 
 
 class FaultyData(UserError):
+    """The files can be read, but not trained on or scored."""
+
     dataset: Dataset  # as far as it could be read
 
 
@@ -32,10 +34,16 @@ class Listing(str):
 
 def listing(what: str, cases: Sequence[object], advice: str = "") -> tuple[str, ...]:
     """One sentence, or none when there are no cases."""
-    start, end = f"{what} ({len(cases):,}): ", f".\n{advice}" if advice else "."
+    start = printable(f"{what} ({len(cases):,}): ")
+    end = f".\n{advice}" if advice else "."
     sentence = Listing(start + some_of(cases) + end)
     sentence.whole = start + some_of(cases, len(cases)) + end
     return (sentence,) if len(cases) else ()
+
+
+def require_none(what: str, cases: Sequence[object], advice: str) -> None:
+    if len(cases):
+        raise UserError(str(*listing(what, cases, advice)))
 
 
 def faultless(dataset: Dataset) -> Dataset:
@@ -57,4 +65,4 @@ def repeated(values: Iterable[T]) -> list[T]:
 def some_of(values: Sequence[object], shown: int = 5) -> str:
     """'a, b, c, d, e and 7 more'."""
     rest = f" and {len(values) - shown:,} more" if len(values) > shown else ""
-    return ", ".join(map(str, values[:shown])) + rest
+    return printable(", ".join(map(str, values[:shown]))) + rest

@@ -1,39 +1,59 @@
 """Opening the user's text files, and saying briefly what is wrong with them."""
 
+import json
 import re
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 
 from detectors.errors import UserError
 
-T = TypeVar("T")
+TOO_DEEP = "is nested too deeply to be read"
 
 
 def read_text(path: Path) -> str:
+    """UTF-8 or UTF-16, with every kind of line end made a newline."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        data = path.read_bytes()
+        text = data.decode(json.detect_encoding(data))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+        if b"\0" in data:
+            raise UserError(f"{path} is not a text file. Check that it is the file you meant.") from error
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}:{line} is text in another encoding than UTF-8. Save the file as UTF-8.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are neither blank nor comments, each with its number."""
+    lines = (re.split(r"\s#\s", line)[0] if "#" in line else line for line in read_text(path).split("\n"))
+    return [(number, line) for number, line in enumerate(map(str.strip, lines), start=1) if line and line[0] != "#"]
 
 
 def read_names(path: Path) -> list[str]:
-    """A list of files or ids, one a line."""
-    return [name.replace("\\", "/") for line in read_text(path).splitlines() if (name := line.strip())]
+    """A list of files or ids, one a line. Windows' "Copy as path" puts them in quotes."""
+    return [line.strip('"').replace("\\", "/") for _, line in read_lines(path)]
 
 
-def read_json(path: Path, schema: type[T], expected: str) -> T:
+def read_class_names(path: Path) -> list[str]:
+    """One a line, so a blank line is kept. A class may be called # or #2, so a comment needs a space after its #."""
+    lines = [line.strip() for line in read_text(path).split("\n")]
+    return "\n".join(line for line in lines if not line.startswith("# ")).rstrip().split("\n")
+
+
+def read_json(path: Path, schema: Any, expected: str) -> Any:
     """Decode a file into `schema`, taking "3" and 3.0 for 3. `expected` describes the schema to the user."""
     text = read_text(path)
     try:
         return msgspec.json.decode(text, type=schema, strict=False)
-    except msgspec.ValidationError as error:
-        raise UserError(f"{path}: {error}.\nIt should hold {expected}.") from error
+    except RecursionError as error:
+        raise UserError(f"{path} {TOO_DEEP}.\nIt should hold {expected}.") from error
     except msgspec.DecodeError as error:
-        raise UserError(f"{path}: {error}{_text_at(error, text)}.\nIt should hold {expected}.") from error
+        reason = f"{error}{_text_at(error, text)}" if text.strip() else "the file is empty"
+        raise UserError(f"{path}: {reason}.\nIt should hold {expected}.") from error
 
 
 def _text_at(error: msgspec.DecodeError, text: str) -> str:

@@ -1,37 +1,80 @@
-"""COCO results files, which name images and classes by the user's own ids."""
+"""Results files, which name images and classes in the user's own way."""
 
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from detectors.data.dataset import Dataset, UserId, box_array
-from detectors.data.ids import indices_of
-from detectors.data.reading import read_json
-from detectors.errors import UserError
-from detectors.evaluation.detections import Detections
+from detectors.data.dataset import Dataset
+from detectors.data.names import printable
+from detectors.errors import UserError, require
+from detectors.evaluation.detections import Detections, Indices
+from detectors.evaluation.numbering import Note, Numbering, Probe, match_classes, match_images, plainly_better
+from detectors.evaluation.result_files import Result, ResultRows, read_json_results, read_yolo_results
 from detectors.files import replacing
 
-
-class _Result(msgspec.Struct, gc=False):
-    image_id: UserId
-    category_id: UserId
-    bbox: tuple[float, float, float, float]
-    score: float
+AUTO = Numbering()
+OWN_IDS = Numbering(match_images="id", match_classes="id")  # for a file that `write_results` wrote
 
 
-def read_results(path: str | Path, dataset: Dataset) -> Detections:
-    path = Path(path).expanduser()
-    expected = 'COCO results: a list of objects with "image_id", "category_id", and a finite "bbox" and "score"'
-    results = read_json(path, list[_Result], expected)
-    images = indices_of([each.image_id for each in results], dataset.image_ids.tolist(), "image_id", path)
-    labels = indices_of([each.category_id for each in results], dataset.category_ids, "category_id", path)
-    boxes = box_array(each.bbox for each in results)
-    scores = np.array([each.score for each in results], dtype=np.float64)
+def read_results(
+    path: str | Path,
+    dataset: Dataset,
+    numbering: Numbering = AUTO,
+    row_format: str = "auto",
+    note: Note = lambda sentences: None,
+) -> Detections:
+    """From a COCO results file, a whole COCO object, or a folder of YOLO predictions.
+
+    Args:
+        row_format: of the YOLO predictions, as `data.row_format`.
+        note: is told of detections that are left out.
+    """
+    path = Path(path).expanduser().absolute()
+    rows = read_yolo_results(path, row_format) if path.is_dir() else read_json_results(path)
     try:
-        return Detections(images, boxes, scores, labels)
+        return _matched(rows, dataset, numbering, note)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def _matched(rows: ResultRows, dataset: Dataset, numbering: Numbering, note: Note) -> Detections:
+    unmatched = np.zeros(len(rows.scores), np.int64)
+    boxes = Detections(
+        unmatched, rows.boxes, rows.scores, unmatched
+    ).boxes  # it refuses NaN before anything is compared
+    probe = Probe(dataset, rows.scores)
+    images = match_images(rows.images, numbering, probe, None if rows.is_yolo else boxes)
+    if rows.is_yolo:
+        require(dataset.sizes[images].all(), "the labels state no image sizes. Give data= and data.root= instead.")
+        boxes = boxes * np.tile(dataset.sizes[images], 2)
+    under = probe.classes_under(images, boxes)
+    if numbering != OWN_IDS:
+        _check_box_format(probe, images, boxes, under >= 0)
+    labels = match_classes(rows.classes, numbering, probe, under, rows.is_yolo, note)
+    return Detections(images, boxes, rows.scores, labels)[labels >= 0]
+
+
+def _check_box_format(probe: Probe, images: Indices, boxes: np.ndarray, hits: np.ndarray) -> None:
+    """Refuses boxes that find few objects as written, and plainly more when read in another usual format."""
+    if 2 * hits.sum() >= len(hits):
+        return
+    starts = boxes[:, :2]
+    sides = boxes[:, 2:]
+    others = {"center x, center y, width, height": np.hstack([starts - sides / 2, sides])}
+    if (sides >= starts).all():
+        others["corners x1, y1, x2, y2"] = np.hstack([starts, sides - starts])
+    if (boxes <= 2).all():
+        scale = np.tile(probe.dataset.sizes[images], 2)
+        others = {
+            f"{name} as fractions": each * scale for name, each in ({"x, y, width, height": boxes} | others).items()
+        }
+    for name, other in others.items():
+        other_hits = probe.classes_under(images, other) >= 0
+        require(
+            not (other_hits.sum() > 2 * hits.sum() and plainly_better(other_hits, hits)),
+            f"its boxes look like {name}.\nWrite each bbox as left, top, width and height in pixels, as COCO does.",
+        )
 
 
 def write_results(path: str | Path, detections: Detections, dataset: Dataset) -> None:
@@ -39,13 +82,18 @@ def write_results(path: str | Path, detections: Detections, dataset: Dataset) ->
 
     A class with no id is left out. The labels have no object of it, so it counts in no figure.
     """
+    image_ids = [printable(each) if isinstance(each, str) else each for each in dataset.image_ids.tolist()]
     rows = zip(
-        dataset.image_ids[detections.images].tolist(),
+        [image_ids[image] for image in detections.images.tolist()],
         [dataset.category_ids[label] for label in detections.labels.tolist()],
         detections.boxes.tolist(),
         detections.scores.tolist(),
         strict=True,
     )
-    results = [_Result(image, category, box, score) for image, category, box, score in rows if category is not None]
+    results = [
+        Result(image_id=image, category_id=category, bbox=box, score=score)
+        for image, category, box, score in rows
+        if category is not None
+    ]
     with replacing(Path(path).expanduser()) as partial:
         partial.write_bytes(msgspec.json.encode(results))

@@ -5,14 +5,17 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from detectors.data.dataset import Dataset
 from detectors.errors import UserError
-from detectors.reports.drawing import draw_boxes
+from detectors.reports.drawing import draw_boxes, draw_text
 from detectors.reports.tables import Table, number
 
-_COLUMNS, _ROWS, _CELL, _CAPTION = 4, 3, 400, 20
+_COLUMNS = 4
+_ROWS = 3
+_CELL = 400  # pixels
+_CAPTION = 20  # pixels
 _MOST_CAPTIONS = 30  # on one image; more would hide it
 
 
@@ -36,8 +39,9 @@ def sheet(dataset: Dataset) -> Image.Image:
     page = Image.new("RGB", (_COLUMNS * _CELL, max(-(-len(images) // _COLUMNS), 1) * (_CELL + _CAPTION)), "white")
     names = dataset.image_ids if dataset.file_names is None else dataset.file_names
     for place, image in enumerate(images):
-        left, top = place % _COLUMNS * _CELL + 4, place // _COLUMNS * (_CELL + _CAPTION) + 4
-        ImageDraw.Draw(page).text((left, top), str(names[image])[:48], "black", ImageFont.load_default(13))
+        left = place % _COLUMNS * _CELL + 4
+        top = place // _COLUMNS * (_CELL + _CAPTION) + 4
+        draw_text(ImageDraw.Draw(page), (left, top), str(names[image])[:48], 13, "white")
         if dataset.sizes[image].all():
             with suppress(UserError):
                 page.paste(_labelled(dataset, image), (left, top + _CAPTION))
@@ -46,13 +50,15 @@ def sheet(dataset: Dataset) -> Image.Image:
 
 def _labelled(dataset: Dataset, image: int) -> Image.Image:
     assert dataset.read_image is not None
-    scale, objects = (_CELL - 8) / dataset.sizes[image].max(), dataset.objects_of(image)
+    scale = (_CELL - 8) / dataset.sizes[image].max()
+    objects = dataset.objects_of(image)
     width, height = (dataset.sizes[image] * scale).round().clip(min=1).astype(int).tolist()
     labels = dataset.labels[objects].tolist()
-    captions = [
-        f"{dataset.classes[label]}{' (ignored)' * ignored}" if place < _MOST_CAPTIONS else ""
-        for place, (label, ignored) in enumerate(zip(labels, dataset.ignore[objects].tolist(), strict=True))
+    names = [
+        f"{dataset.classes[label]} (ignored)" if ignored else dataset.classes[label]
+        for label, ignored in zip(labels, dataset.ignore[objects].tolist(), strict=True)
     ]
+    captions = [name if place < _MOST_CAPTIONS else "" for place, name in enumerate(names)]
     return draw_boxes(
         dataset.read_image(image, (width, height)), dataset.clipped_corners(image) * scale, labels, captions
     )

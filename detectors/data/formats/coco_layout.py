@@ -1,9 +1,11 @@
 """Where a COCO set keeps each split's JSON file and images."""
 
+import os
 from pathlib import Path
 
 from detectors.data import layout
-from detectors.data.layout import UNSPLIT, base_name, files_below, split_named, without_suffix, words_of
+from detectors.data.layout import UNSPLIT, files_below, split_named
+from detectors.data.names import PathFinder, base_name, without_suffix, words_of
 from detectors.data.problems import some_of
 from detectors.errors import require
 
@@ -16,7 +18,7 @@ def label_files(root: Path) -> dict[str, list[Path]]:
     for name in files_below(root, (".json",)):
         names.setdefault(split_named(without_suffix(name)), []).append(name)
     splits = {
-        split: [root / name for name in candidates if base_name(name).startswith("instances_")]
+        split: [root / name for name in candidates if base_name(name).lower().startswith("instances_")]
         or [root / name for name in candidates if name.count("/") < 3 and _holds_labels(root / name)]
         for split, candidates in names.items()
     }
@@ -25,7 +27,7 @@ def label_files(root: Path) -> dict[str, list[Path]]:
 
 def _holds_labels(path: Path) -> bool:
     """Not results or notes. A file named as labels counts even when broken, so that its split cannot vanish."""
-    named = words_of(path.stem) & layout.LABEL_WORDS or path.stem.lower() in (*layout.SPLITS, "valid")
+    named = layout.LABEL_WORDS.intersection(words_of(path.stem)) or path.stem.lower() in (*layout.SPLITS, "valid")
     return bool(named) or b'"annotations"' in path.read_bytes()
 
 
@@ -40,15 +42,14 @@ def the_one(files: list[Path], root: Path, split: str) -> Path:
 
 def image_folder(root: Path, labels: Path, split: str, names: list[str]) -> Path | None:
     """The folder near `root` that holds most of a sample of the images. One named for another split is never taken."""
-    sample = names[:: len(names) // _NAMES_TRIED + 1]
-    if any((usual_folder(labels) / name).is_file() for name in sample):
+    if usual_folder(labels).is_dir() and count_present(usual_folder(labels), names):
         return usual_folder(labels)
 
     def fit(folder: Path) -> tuple[int, bool, bool]:
         name = folder.relative_to(root).as_posix()
         allowed = UNSPLIT in (split, split_named(name)) or split_named(name) == split
-        held = sum((folder / each).is_file() for each in sample) if allowed else 0
-        return held, split_named(name) == split, bool(words_of(name) & layout.IMAGE_WORDS)
+        held = count_present(folder, names) if allowed else 0
+        return held, split_named(name) == split, not layout.IMAGE_WORDS.isdisjoint(words_of(name))
 
     folders = [folder for depth in range(1, 4) for folder in root.glob("[!.]*/" * depth)]
     fits = {folder: fit(folder) for folder in [root, *folders]}
@@ -59,11 +60,25 @@ def image_folder(root: Path, labels: Path, split: str, names: list[str]) -> Path
     return best[0] if best else None
 
 
+def count_present(folder: Path, names: list[str]) -> int:
+    """How many of an even sample of the images the folder holds."""
+    find = PathFinder()
+    return sum(find((folder / name).as_posix()) is not None for name in names[:: len(names) // _NAMES_TRIED + 1])
+
+
+def as_on_disk(folder: Path, names: list[str]) -> list[str]:
+    """Each name as the folder spells it, or as it was if the image is missing."""
+    find = PathFinder()
+    prefix = f"{folder.as_posix()}/"
+    present = set(os.listdir(folder)) if folder.is_dir() else set()  # noqa: PTH208  quicker than a look at each file
+    return [name if name in present else (find(prefix + name) or name).removeprefix(prefix) for name in names]
+
+
 def usual_folder(labels: Path) -> Path:
     """train2017 for annotations/instances_train2017.json, and otherwise the file's own folder."""
-    return (
-        home_of(labels) / labels.stem.removeprefix("instances_") if home_of(labels) != labels.parent else labels.parent
-    )
+    if home_of(labels) == labels.parent:
+        return labels.parent
+    return home_of(labels) / labels.stem.removeprefix("instances_")
 
 
 def home_of(labels: Path) -> Path:

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from detectors.data.dataset import Dataset
-from detectors.errors import UserError, choose
+from detectors.data.problems import MOST_BOXES
+from detectors.data.splits import check_limit
+from detectors.errors import choose, require
 
 _TURN = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 OUTLINES = {  # each touches all four sides of the unit square
@@ -23,6 +25,8 @@ OUTLINES = {  # each touches all four sides of the unit square
 }
 SPLITS = {"train": 0, "val": 1, "test": 2}
 PLACEMENT_TRIES = 8
+MOST_IMAGES = 10_000_000
+MOST_SIDE = 13_000
 
 
 def generate_shapes(
@@ -37,21 +41,30 @@ def generate_shapes(
     seed: int = 0,
     limit: int | None = None,
 ) -> Dataset:
-    """
+    """One split of generated scenes.
+
     Args:
         objects: the least and the most in a scene; one that finds no room is left out.
         size: the range of sqrt(width * height), as a share of the image's `side`.
         max_aspect: the most that a long side exceeds a short one by, as a factor.
         max_overlap: the most that two boxes share, as a part of the smaller.
     """
-    if not (0 <= objects[0] <= objects[1] and 0 < size[0] <= size[1] <= 1 and max_aspect >= 1 and side >= 8):
-        raise UserError(
-            f"data.objects={list(objects)} and data.size={list(size)} must be [least, most], sizes within 0 to 1; "
-            f"data.max_aspect={max_aspect} must be 1 or more, and data.side={side} 8 or more."
-        )
+    check_limit(limit)
+    for name, value, is_valid, valid in (
+        ("train_images", train_images, 1 <= train_images <= MOST_IMAGES, f"from 1 to {MOST_IMAGES:,}"),
+        ("val_images", val_images, 1 <= val_images <= MOST_IMAGES, f"from 1 to {MOST_IMAGES:,}"),
+        ("side", side, 8 <= side <= MOST_SIDE, f"from 8 to {MOST_SIDE:,} pixels"),
+        ("objects", list(objects), 0 <= objects[0] <= objects[1] <= MOST_BOXES, f"[least, most], 0 to {MOST_BOXES:,}"),
+        ("size", list(size), 0 < size[0] <= size[1] <= 1, "[least, most], above 0 and up to 1"),
+        ("max_aspect", max_aspect, 1 <= max_aspect <= 1000, "from 1 to 1,000"),
+        ("max_overlap", max_overlap, 0 <= max_overlap <= 1, "from 0 to 1"),
+        ("seed", seed, seed >= 0, "0 or more"),
+    ):
+        require(is_valid, f"data.{name}={value} is out of range. It must be {valid}.")
     key = (seed, choose("split", split, SPLITS))
     count = min(train_images if split == "train" else val_images, limit or np.iinfo(np.int64).max)
-    scenes, labels = [], []
+    scenes = []
+    labels = []
     for image in range(count):
         random = np.random.default_rng([*key, image, 0])
         scenes.append(_place(random, int(random.integers(objects[0], objects[1] + 1)), size, max_aspect, max_overlap))
@@ -91,6 +104,8 @@ def _place(
 
 @dataclass(frozen=True)
 class _Painter:
+    """A Dataset's `read_image` that paints each scene when it is asked for."""
+
     key: tuple[int, int]
     starts: NDArray
     boxes: NDArray  # [M, 4] in the unit square
@@ -108,7 +123,8 @@ class _Painter:
             pen.line((np.array(ends) * (size * 2)).tolist(), fill=_colour(hue, 0.6, 0.8))
         outlines = list(OUTLINES.values())
         for index in range(self.starts[image], self.starts[image + 1]):
-            box, label = self.boxes[index], self.labels[index]
+            box = self.boxes[index]
+            label = self.labels[index]
             hue = label / len(outlines) + random.uniform(-0.05, 0.05)
             # A pixel's centre is half a pixel inside its corner, and PIL draws a polygon's last row and column too.
             points = box[:2] * size + outlines[label] * np.maximum(box[2:] * size - 1, 0)

@@ -1,0 +1,282 @@
+"""Which image and class of the labels each detection means. D is the number of detections.
+
+Tools number images and classes in several ways, and a wrong guess gives a plausible AP. So names come first, and bare
+numbers are checked against the objects: where another numbering plainly fits better, the results are refused.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detectors.data.dataset import Dataset, UserId
+from detectors.data.ids import positions_of
+from detectors.data.names import NameIndex
+from detectors.data.problems import listing, some_of
+from detectors.errors import UserError, choose, require
+from detectors.evaluation.detections import Indices
+from detectors.evaluation.result_files import Written
+
+_MATCHES = dict.fromkeys(("auto", "id", "index", "name"))
+_MOST_PROBED = 2000  # detections
+
+Note = Callable[[Sequence[str]], object]  # is told of what is left out
+Hits = NDArray[np.bool_]  # for each probed detection
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """How the results' ids relate to the labels'; docs/scoring.md explains the settings."""
+
+    match_images: str = "auto"
+    image_offset: int = 0
+    match_classes: str = "auto"
+    class_offset: int = 0
+    class_names: Sequence[str | int] | None = None
+
+    def __post_init__(self) -> None:
+        choose("match_images", self.match_images, _MATCHES)
+        choose("match_classes", self.match_classes, _MATCHES)
+        for key, offset in (("image_offset", self.image_offset), ("class_offset", self.class_offset)):
+            require(type(offset) is int, f"{key}={offset} must be a whole number.")
+        is_list = isinstance(self.class_names, list | tuple | None)
+        require(is_list, f"class_names={self.class_names} must be a list, such as [cat,dog].")
+
+
+class Probe:
+    """The most confident detections, as evidence of which reading of a results file is the right one."""
+
+    def __init__(self, dataset: Dataset, scores: NDArray) -> None:
+        self.dataset = dataset
+        self.rows = np.argsort(-scores, kind="stable")[: min(len(dataset.boxes), _MOST_PROBED)]
+
+    def classes_under(self, images: Indices, boxes: NDArray) -> Indices:
+        """For each probed detection, the class of the object that it overlaps most, or -1 below IoU 0.5."""
+        found = np.full(len(self.rows), -1)
+        for place, row in enumerate(self.rows):
+            span = self.dataset.objects_of(images[row])
+            objects = self.dataset.boxes[span]
+            box = boxes[row]
+            ends = np.minimum(objects[:, :2] + objects[:, 2:], box[:2] + box[2:])
+            shared = (ends - np.maximum(objects[:, :2], box[:2])).clip(min=0).prod(axis=1)
+            ious = shared / (objects[:, 2:].prod(axis=1) + abs(box[2:].prod()) - shared).clip(min=1e-9)
+            if ious.max(initial=0) >= 0.5:
+                found[place] = self.dataset.labels[span][ious.argmax()]
+        return found
+
+
+def plainly_better(other: Hits, taken: Hits) -> bool:
+    """By McNemar's test at two standard errors, or, in a tiny file, because only the other reading finds anything."""
+    gained = np.count_nonzero(other & ~taken)
+    lost = np.count_nonzero(taken & ~other)
+    is_significant = gained > 2 * lost and gained - lost >= 2 * np.sqrt(gained + lost)
+    return bool(is_significant or (gained > 1 and other.all() and not taken.any()))
+
+
+def match_images(written: Written, numbering: Numbering, probe: Probe, boxes: NDArray | None) -> Indices:
+    """[D] each detection's index into the data set. `boxes` are in pixels, or None where those are not known yet."""
+    dataset = probe.dataset
+    known = dataset.image_ids.tolist()
+    is_auto = numbering.match_images == "auto" and not numbering.image_offset
+    has_names = dataset.file_names is not None and any(dataset.file_names)
+    if numbering.match_images == "name" or (is_auto and written.names and has_names):
+        return _images_by_name(written.names or written.ids, dataset)
+
+    taken = _by_number(written.ids, known, numbering.match_images, numbering.image_offset)
+    others = dict(_other_numberings(written.ids, known, "match_images", "image_offset")) if is_auto else {}
+    if is_auto and has_names:
+        try:
+            others = {"match_images=name": _images_by_name(written.ids, dataset)} | others
+        except UserError:
+            if (taken < 0).any() and all(isinstance(each, str) for each in written.ids):
+                raise
+    as_written = "match_images=id"
+    if (taken < 0).any() and "match_images=name" in others:  # they are no ids, so they are the files' stems
+        as_written = "match_images=name"
+        taken = others[as_written]
+    if boxes is None:
+        require((taken >= 0).all(), _unknown("image_id", written.ids, taken, known, "Set match_images=name."))
+        return taken
+
+    def hits(images: Indices) -> Hits:
+        return probe.classes_under(images, boxes) >= 0
+
+    rival = _best(others, taken, hits)
+    if (taken < 0).any():
+        way_out = "Check that the results are for this split, with no data.limit."
+        if rival:
+            way_out += f" If they are, they seem to be numbered as {rival} reads them."
+        raise UserError(_unknown("image_id", written.ids, taken, known, way_out))
+    # Where the ids are also the stems of other images, one reading is as likely as the other beforehand.
+    if rival and (
+        plainly_better(hits(others[rival]), hits(taken))
+        or (rival == "match_images=name" and hits(others[rival]).sum() > hits(taken).sum())
+    ):
+        raise UserError(
+            "its image ids look like another numbering than the labels': the boxes fit other images better.\n"
+            f"Set {rival} to read them so, or {as_written} to take them as written."
+        )
+    return taken
+
+
+def match_classes(
+    written: Written, numbering: Numbering, probe: Probe, under: Indices, is_yolo: bool, note: Note
+) -> Indices:
+    """[D] each detection's index into the classes, or -1 for a named class that the labels lack.
+
+    Args:
+        under: from `probe.classes_under`.
+    """
+    dataset = probe.dataset
+    known = dataset.category_ids
+    is_auto = numbering.match_classes == "auto" and not numbering.class_offset
+    listed = tuple(map(str, numbering.class_names or (written.listed if is_yolo and is_auto else ())))
+    if listed:
+        positions = _by_number(written.ids, listed, "index", numbering.class_offset)
+        advice = "Name every class from 0 up in class_names, or set class_offset."
+        require((positions >= 0).all(), _unknown("category_id", written.ids, positions, range(len(listed)), advice))
+        return _classes_by_name([listed[each] for each in positions], listed, dataset, is_auto, note)
+
+    # A YOLO row's class is a position, which a YOLO data set also has as the id.
+    by_index = is_yolo and numbering.match_classes == "auto" and dataset.classes != tuple(map(str, known))
+    taken = _by_number(written.ids, known, "index" if by_index else numbering.match_classes, numbering.class_offset)
+    ids_are_names = bool(len(taken)) and (taken < 0).all() and not any(str(each).isdecimal() for each in written.ids)
+    if numbering.match_classes == "name" or (is_auto and (written.names or ids_are_names)):
+        return _classes_by_name(written.names or list(map(str, written.ids)), written.listed, dataset, is_auto, note)
+
+    def hits(labels: Indices) -> Hits:
+        return labels[probe.rows] == under
+
+    others = dict(_other_numberings(written.ids, known, "match_classes", "class_offset")) if is_auto else {}
+    rival = _best(others, taken, hits)
+    by_names = "list the detector's classes from 0 up as class_names=[A,B,...]"
+    if (taken < 0).any():
+        way_out = f"If they are numbered as {rival} reads them, set that; or {by_names}."
+        raise UserError(
+            _unknown("category_id", written.ids, taken, known, way_out if rival else f"To match by name, {by_names}.")
+        )
+    if not is_auto:
+        return taken
+    as_written = f"match_classes={'index' if by_index else 'id'} takes them as written"
+    reordered = _best_order(taken, probe, under)
+    if (
+        rival
+        and plainly_better(hits(others[rival]), hits(taken))
+        and hits(others[rival]).sum() >= 0.9 * hits(reordered).sum()
+    ):
+        how = "shifted by one" if rival.startswith("class_offset") else "like positions in the list of classes"
+        raise UserError(
+            f"its class ids look {how}. Read so, {hits(others[rival]).sum():,} of the {len(under):,} best detections "
+            f"have their object's class; as written, {hits(taken).sum():,} do.\nSet {rival}; {as_written}."
+        )
+    gained = hits(reordered) & ~hits(taken)
+    # One class alone may gain by chance: a weak detector often gives every object the same class.
+    is_reordered = len(set(taken[probe.rows][gained])) > 1 and gained.sum() > 4 * (hits(taken) & ~hits(reordered)).sum()
+    if is_reordered and plainly_better(hits(reordered), hits(taken)):
+        raise UserError(
+            "its class ids look like another order than the labels': the boxes fall on other classes' objects.\n"
+            f"To match by name, {by_names}; {as_written}."
+        )
+    return taken
+
+
+def _by_number(ids: Sequence[UserId], known: Sequence[UserId | None], match: str, offset: int) -> Indices:
+    """[D] the position in `known` of each id plus `offset`, or -1. With match=index, that sum is the position."""
+    if offset:
+        shifted = {each: int(each) + offset if str(each).removeprefix("-").isdecimal() else each for each in set(ids)}
+        ids = [shifted[each] for each in ids]
+    return positions_of(ids, range(len(known)) if match == "index" else known)
+
+
+def _other_numberings(
+    ids: Sequence[UserId], known: Sequence[UserId | None], match_key: str, offset_key: str
+) -> Iterator[tuple[str, Indices]]:
+    """The usual numberings under which every id exists, each with the settings that ask for it."""
+    distinct = list(set(ids))
+    for settings, match, offset in (
+        (f"{offset_key}=1", "id", 1),
+        (f"{offset_key}=-1", "id", -1),
+        (f"{match_key}=index", "index", 0),
+        (f"{match_key}=index {offset_key}=-1", "index", -1),
+    ):
+        if (_by_number(distinct, known, match, offset) >= 0).all():
+            yield settings, _by_number(ids, known, match, offset)
+
+
+def _best(others: dict[str, Indices], taken: Indices, hits: Callable[[Indices], Hits]) -> str | None:
+    """The settings of the reading with the most hits, among those that differ from the one taken."""
+    rivals = [settings for settings, each in others.items() if not np.array_equal(each, taken)]
+    return max(rivals, key=lambda settings: hits(others[settings]).sum(), default=None)
+
+
+def _best_order(labels: Indices, probe: Probe, under: Indices) -> Indices:
+    """[D] the labels under the one-to-one renumbering that agrees best with the objects."""
+    found = under >= 0
+    given = labels[probe.rows][found]
+    if (given == under[found]).sum() >= 0.9 * found.sum():
+        return labels
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    sources, rows = np.unique(given, return_inverse=True)
+    targets, columns = np.unique(under[found], return_inverse=True)
+    counts = np.zeros((len(sources), len(targets)))
+    np.add.at(counts, (rows, columns), 1)
+    chosen_rows, chosen_columns = linear_sum_assignment(counts, maximize=True)
+    new_label = np.full(len(probe.dataset.classes), -2)  # -1 would agree with "no object"
+    new_label[sources[chosen_rows]] = targets[chosen_columns]
+    return new_label[labels]
+
+
+def _images_by_name(names: Sequence[UserId], dataset: Dataset) -> Indices:
+    require(dataset.file_names is not None, "it names image files, but these images have none. Set match_images=id.")
+    assert dataset.file_names is not None
+    files = dataset.file_names.tolist()
+    find = NameIndex(files)
+    meant: dict[int, UserId] = {}
+    for name in dict.fromkeys(names):
+        found = find(str(name))
+        if not found:
+            raise UserError(
+                f"its file_name or image_id {name} is none of the labels' images ({some_of(files)}).\n"
+                "Check that the results are for this split, with no data.limit; match_images=id goes by ids alone."
+            )
+        if len(found) > 1:
+            raise UserError(
+                f"{name} could be {some_of([files[each] for each in found])}.\n"
+                "Give each detection a file_name with its folder, or set match_images=id."
+            )
+        if meant.setdefault(found[0], name) != name:
+            raise UserError(
+                f"{meant[found[0]]} and {name} both lead to the image {files[found[0]]}.\n"
+                "Keep only the results for this split, or set match_images=id."
+            )
+    index_of = {name: index for index, name in meant.items()}
+    return np.array([index_of[name] for name in names], np.int64)
+
+
+def _classes_by_name(
+    names: Sequence[str], listed: Sequence[str], dataset: Dataset, is_auto: bool, note: Note
+) -> Indices:
+    def plain(name: str) -> str:
+        return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+    plain_classes = list(map(plain, dataset.classes))
+    label_of = {name: label for label, name in enumerate(plain_classes) if plain_classes.count(name) == 1}
+    exact = {name: label for label, name in enumerate(dataset.classes)}
+    label_of_name = {name: exact.get(name, label_of.get(plain(name), -1)) for name in {*names, *listed}}
+    unknown = sorted(name for name in set(names) if label_of_name[name] < 0)
+    unnamed = [dataset.classes[label] for label in np.unique(dataset.labels) if label not in label_of_name.values()]
+    if unknown and unnamed and is_auto:  # the two may be one class under two names
+        raise UserError(
+            f"it has classes that the labels lack ({some_of(unknown)}), and lacks theirs ({some_of(unnamed)}).\n"
+            "Rename those that are the same, or set match_classes=name if none is, or match_classes=id to go by ids."
+        )
+    note(listing("Detections of classes that the labels do not list count in no figure", unknown))
+    return np.array([label_of_name[name] for name in names], np.int64)
+
+
+def _unknown(field: str, ids: Sequence[UserId], positions: Indices, known: Sequence[UserId | None], advice: str) -> str:
+    first = ids[int(positions.argmin())] if len(ids) else None
+    listed = some_of([each for each in known if each is not None])
+    return f"it uses {field} {first}, which is not among the labels' ids ({listed}).\n{advice}"
