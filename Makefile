@@ -1,4 +1,5 @@
 PYTHON ?= python3
+DEMO_DIR ?= runs/demo
 BIN := .venv/bin
 
 .PHONY: venv demo test test-slow format
@@ -11,9 +12,9 @@ venv: .venv/.installed
 	touch $@
 
 demo: venv
-	$(BIN)/python train.py -m head=fcos,ssd,faster_rcnn output_dir=runs/demo
-	@echo "See the curves with: $(BIN)/tensorboard --logdir runs/demo"
-	$(BIN)/anchorlab compare runs/demo
+	$(BIN)/python train.py -m head=fcos,ssd,faster_rcnn output_dir=$(DEMO_DIR)
+	@echo "See the curves with: $(BIN)/tensorboard --logdir $(DEMO_DIR)"
+	$(BIN)/anchorlab compare $(DEMO_DIR)
 
 test: venv
 	$(BIN)/ruff check

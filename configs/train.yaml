@@ -15,10 +15,12 @@ seed: 0
 variant: null # of the study; with -m, all of them
 device: auto # cpu, cuda, or cuda when there is one
 processes: 1 # that share each batch, one a GPU
-parallel: auto # jobs of a sweep at once: as many as the GPUs hold, or 1
+parallel: auto # jobs of a sweep at once: one on each GPU, or else on each core
 workers: auto # that load images
 compile: auto # true, false, or on CUDA when the run is long enough to repay it
 output_dir: null # a folder under runs/, named by the experiment
+resume: null # a run or a sweep's folder, to finish with its own settings
+allow: [] # modules outside Anchorlab that resume= may build parts from
 init_from: null # a run or checkpoint to fine-tune
 evaluator: ultrafast # or pycocotools
 
@@ -36,6 +38,7 @@ hydra:
 
         anchorlab train -m head=fcos,ssd,faster_rcnn data=voc data.root=PATH
         anchorlab train -m study=heads data=voc data.root=PATH
+        anchorlab train resume=RUN
 
       == Choices ==
       $APP_CONFIG_GROUPS

@@ -25,7 +25,7 @@ def build(spec: Spec, key: str, **given: Any) -> Any:
         key: where `spec` stands in the config, for messages.
     """
     settings = {name: value for name, value in spec.items() if name not in ("_target_", "_partial_")}
-    target = _locate(spec["_target_"], key)
+    target = locate(spec["_target_"], key)
     arguments = {name: build(value, f"{key}.{name}") if _is_spec(value) else value for name, value in settings.items()}
     bound = bind(target, arguments, key)
     return partial(bound, **given) if spec.get("_partial_") else bound(**given)
@@ -58,11 +58,21 @@ def foreign_targets(config: Any) -> Iterator[str]:
             yield from foreign_targets(value)
 
 
+def check_targets(config: Spec, allow: Sequence[str], holder: str) -> None:
+    """A `_target_` can call anything, so a stored one must be public, or in a module that the user allows."""
+    for target in foreign_targets(config):
+        module = target.rpartition(".")[0]
+        require(
+            module in ([allow] if isinstance(allow, str) else allow),
+            f"{holder} would run {target}, which is not Anchorlab's. If you trust it, add allow=[{module}].",
+        )
+
+
 def _is_spec(value: Any) -> bool:
     return isinstance(value, Mapping) and "_target_" in value
 
 
-def _locate(target: str, key: str) -> Callable:
+def locate(target: str, key: str) -> Callable:
     module, _, name = target.rpartition(".")
     try:
         return getattr(importlib.import_module(module), name)

@@ -1,5 +1,6 @@
 """Writing files so that a reader sees the old one or the new one, never a part."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -30,9 +31,15 @@ def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """The bytes of a file name that is not UTF-8 are escaped, in a form that JSON reads back."""
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import torch
 from hypothesis import strategies as st
+from PIL import Image
 
 from detectors.cli.config import CONFIGS, compose
+from detectors.data import read_yolo
 from detectors.data.batch import PADDING, Batch, Targets, object_slots
 from detectors.heads.grid import PriorGrid
 from detectors.model import build_detector
@@ -17,6 +19,7 @@ ROOT = Path(__file__).parent.parent
 HEADS = sorted(path.stem for path in (CONFIGS / "head").glob("[!_]*.yaml"))
 NECKS = sorted(path.stem for path in (CONFIGS / "neck").glob("*.yaml"))
 TINY = ["data.limit=8", "recipe.batch_size=4", "recipe.image_size=64", "recipe.epochs=2", "device=cpu"]
+ONE_STEP = ["recipe=demo", "recipe.image_size=64", "recipe.max_steps=1", "device=cpu"]
 
 
 def make_targets(images, ignore=None, slots=None):
@@ -52,6 +55,24 @@ def boxes_on(draw, width=96, height=64):
     """Whole, even coordinates make ties and exact hits of thresholds common."""
     x1, y1 = draw(st.integers(0, width // 2 - 1)), draw(st.integers(0, height // 2 - 1))
     return [2 * x1, 2 * y1, 2 * draw(st.integers(x1 + 1, width // 2)), 2 * draw(st.integers(y1 + 1, height // 2))]
+
+
+def write_set(root, numbers, brightness=255):
+    """A YOLO set with no val split. Each image has a colour of its own."""
+    root.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        Image.new("RGB", (64, 64), (number, brightness, 0)).save(root / f"{number}.bmp")
+        (root / f"{number}.txt").write_text("0 0.5 0.5 0.4 0.4")
+    return root
+
+
+def write_grown_set(folder, numbers):
+    """That set with more images, such that a fresh draw holds out some that were trained on before."""
+    trained = set(read_yolo("train", write_set(folder / "grown", numbers)).image_ids)
+    drawn_last = read_yolo("train", write_set(folder / "more", range(100, 150)), val_share=0.8).image_ids
+    root = write_set(folder / "grown", map(int, drawn_last))
+    assert trained & set(read_yolo("val", root).image_ids)
+    return root
 
 
 def run(*arguments, cwd=None, check=True, **options):

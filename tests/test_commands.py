@@ -11,6 +11,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import detectors
+from detectors.cli.config import compose
 from detectors.data import generate_shapes
 from detectors.data.clustering import fit_anchors
 from detectors.evaluation.figures import FIGURES
@@ -74,6 +76,8 @@ def test_crowded_images_raise_the_limit_of_model_and_evaluator_together(call, tm
     printed = call("train", *crowded, "device=cpu", "output_dir=run").out
     assert read(tmp_path / "run/metrics.json")["max_detections"] == len(read(tmp_path / "run/detections.json")) == 240
     assert printed.split()[-1] == "240"
+    alone = shutil.copy(tmp_path / "run/checkpoints/last.pt", tmp_path)
+    assert detectors.load(alone).selection.max_detections == 240
     assert "120 objects, but only 50" in call("eval", "checkpoint=run", "test.max_detections=50").err
 
 
@@ -85,6 +89,17 @@ def test_training_inside_a_set_names_leaks_and_leaves_it_the_same_set(call, tmp_
     assert "in both train and val" in call(*command).err
     assert len(read(next(tmp_path.rglob("held_out.json")))["image_ids"]) == 1
     assert "Skipping" in call(*command).err
+
+
+def test_a_count_of_generated_images_can_be_typed_and_is_a_setting(call, tmp_path):
+    command = ["train", "data.val_images=2", "recipe.max_steps=1", "recipe.image_size=64", "device=cpu"]
+    assert "16 training and 2 validation" in call(*command, "data.train_images=16").err
+    assert "8 training and 2 validation" in call(*command, "data.train_images=8").err
+    assert "Skipping" in call(*command, "data.train_images=8", "seed=0").err  # the default, typed
+    assert len(list(tmp_path.glob("runs/shapes-demo/*"))) == 2
+    assert compose(["data=coco", "data.train_images=2017"])["data"]["train_images"] == str(tmp_path / "2017")
+    named = compose(["data=coco", "data.root=coco", "backbone.weights=coco"])
+    assert (named["data"]["root"], named["backbone"]["weights"]) == (str(tmp_path / "coco"), "coco")
 
 
 def test_default_folders_are_named_by_the_experiment(call, tmp_path):
@@ -102,7 +117,7 @@ def test_default_folders_are_named_by_the_experiment(call, tmp_path):
         ("train +recipe.colour=3", "recipe.colour is not a setting"),
         ("train +head.assigner.colour=3", "head.assigner.colour is not a setting"),
         ("train recipe.lr=fast", "recipe.lr=fast has the wrong type"),
-        ("train recipe.batch_size=0", "recipe.batch_size=0 must be positive"),
+        ("train recipe.batch_size=0", "recipe.batch_size=0 must be from 1"),
         ("train head=fcos,ssd", "Add -m"),
         ("train seed=(", "cannot be read"),
         ("train device=tpu", "device=tpu is unknown"),
@@ -113,6 +128,9 @@ def test_default_folders_are_named_by_the_experiment(call, tmp_path):
         ("train head=ssd head.coder.weights=[10,10,5,5]", "head.coder.weights"),
         ("train neck.channels=0", "neck.channels=0"),
         ("train init_from=runs/head=fcos,seed=0", "head=fcos,seed=0 does not exist"),
+        ("train resume=nowhere", "nowhere holds no run"),
+        ("train resume=. recipe.lr=1", "keeps the run's own recipe.lr"),
+        ("train processes=0", "processes=0"),
         ("train hydra/launcher=slurm", "add -m"),
         ("eval detections=a.json annotations=b.json test.nms_iou=0.5", "test.nms_iou"),
         ("train head.levels=[5,3]", "head.levels"),

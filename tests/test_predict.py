@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from detectors.cli.main import main
 from detectors.data import generate_shapes
 from detectors.errors import UserError
 from detectors.inference import trained
+from detectors.training.checkpoints import Checkpoint
 
 SIZES = [(64, 64), (150, 100), (90, 160), (200, 50), (64, 64), (40, 30), (600, 450)]  # on all three canvases
 SHAPES = generate_shapes("val", limit=len(SIZES))
@@ -202,16 +204,20 @@ def test_files_of_a_run_or_of_the_user_are_never_overwritten(run, predict, photo
     assert (contents(tmp_path), contents(run)) == before
 
 
-def test_the_threshold_and_the_limit_come_from_the_run(run, predict, tmp_path):
+def with_limit(run, max_detections, folder):
+    replace(Checkpoint.load(run), max_detections=max_detections).save(folder / "crowded.pt")
+    return folder / "crowded.pt"
+
+
+def test_the_threshold_and_the_limit_come_from_the_checkpoint(run, predict, tmp_path):
     anchorlab("eval", f"checkpoint={run}", f"output_dir={tmp_path}/eval")
     best = read(tmp_path / "eval/metrics.json")["details"]["best_f1"]["threshold"]
     assert predict(f"checkpoint={run}/checkpoints/last.pt", "draw=false")[0]["threshold"] == best
     assert not (tmp_path / "out/drawn").exists()
     alone = shutil.copy(run / "checkpoints/last.pt", tmp_path)
-    assert predict(f"checkpoint={alone}")[0]["threshold"] == 0.3
+    assert predict(f"checkpoint={alone}")[0]["threshold"] == best != 0.3
 
-    crowded = shutil.copytree(run, tmp_path / "crowded")
-    (crowded / "metrics.json").write_text(json.dumps(read(run / "metrics.json") | {"max_detections": 150}))
+    crowded = with_limit(run, 150, tmp_path)
     assert [len(detectors.load(each, nms_iou=1)(picture(0))) for each in (run, crowded)] == [100, 150]
 
 
@@ -257,8 +263,7 @@ def test_a_tensor_is_one_image_and_channels_first_is_refused(run):
 
 
 def test_a_typed_setting_replaces_only_itself_on_a_crowded_run(run, tmp_path):
-    crowded = shutil.copytree(run, tmp_path / "crowded")
-    (crowded / "metrics.json").write_text(json.dumps(read(run / "metrics.json") | {"max_detections": 600}))
+    crowded = with_limit(run, 600, tmp_path)
     own = detectors.load(crowded).selection
     assert own.candidates == 6 * detectors.load(run).selection.candidates
     assert detectors.load(crowded, max_detections=600).selection == own

@@ -3,14 +3,17 @@
 import errno
 import itertools
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 import torch
 from helpers import TINY, make_model
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from detectors.cli.config import compose
+from detectors.data.loader import Batches
 from detectors.errors import Stopped, UserError
 from detectors.reports.tensorboard import TensorBoard
 from detectors.training.checkpoints import BEST, LAST, PREVIOUS, Checkpoint
@@ -111,6 +114,52 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, unbroken, d
     assert outcome(tmp_path) == unbroken
 
 
+@pytest.mark.parametrize("name", ["history.json", "run.json", "config.yaml"])
+def test_a_cut_file_is_restored_from_the_checkpoint(tmp_path, unbroken, name):
+    stop(tmp_path, 5)
+    (tmp_path / name).write_text((tmp_path / name).read_text()[:150])
+    assert train(tmp_path)["resumed_from"] == 5
+    assert outcome(tmp_path) == unbroken
+    assert RunFolder(tmp_path).record()["pixels"] and RunFolder(tmp_path).read("config.yaml")["seed"] == 0
+
+
+def test_metrics_that_cannot_be_read_are_made_again(tmp_path, unbroken):
+    first = train(tmp_path)
+    (tmp_path / "metrics.json").write_text("[" * 100_000)
+    assert train(tmp_path) == first | {"resumed_from": 6}
+    assert outcome(tmp_path) == unbroken
+
+
+def test_a_fault_in_the_data_saves_the_steps_before_it(tmp_path, unbroken, monkeypatch):
+    batch = Batches.batch
+
+    def failing(self, plan):
+        if self.augment.crop and plan.epoch == 1 and next(batches) == 2:
+            raise UserError("An image has gone.")
+        return batch(self, plan)
+
+    batches = itertools.count(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Batches, "batch", failing)
+        with pytest.raises(UserError, match="has gone"):
+            train(tmp_path, "recipe.checkpoint_every=100")
+    assert train(tmp_path)["resumed_from"] == 4
+    assert outcome(tmp_path) == unbroken
+
+
+def test_a_full_disk_under_tensorboard_ends_only_its_curves(tmp_path, unbroken, monkeypatch):
+    writes, warnings = itertools.count(), []
+
+    def fill(writer, record):
+        if next(writes) > 10:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(RecordWriter, "write", fill)
+    train(tmp_path, monitors=[TensorBoard(warnings.append)])
+    assert outcome(tmp_path) == unbroken
+    assert len(warnings) == 1 and "No space left" in warnings[0]
+
+
 def test_a_full_disk_keeps_both_checkpoints(tmp_path, unbroken, monkeypatch):
     stop(tmp_path, 3)
 
@@ -160,7 +209,8 @@ def test_a_folder_in_use_is_refused(tmp_path):
         train(tmp_path)
 
 
-def test_a_key_added_by_an_upgrade_is_not_another_config(tmp_path):
+def test_a_key_added_by_an_upgrade_keeps_its_old_meaning(tmp_path, unbroken):
+    """Its new default is true here, and its absence means false."""
     stop(tmp_path, 1)
     config, record = tmp_path / "config.yaml", tmp_path / "run.json"
     config.write_text(config.read_text().replace("    colour: false\n", ""))
@@ -168,8 +218,28 @@ def test_a_key_added_by_an_upgrade_is_not_another_config(tmp_path):
         train(tmp_path)
     record.write_text(json.dumps(json.loads(record.read_text()) | {"code": "older"}))
     listener = Listener()
-    assert train(tmp_path)["resumed_from"] == train(tmp_path, monitors=[listener])["resumed_from"] == 1
+    assert train(tmp_path, "recipe.augment.colour=true")["resumed_from"] == 1
+    assert outcome(tmp_path) == unbroken
+    train(tmp_path, "recipe.augment.colour=true", monitors=[listener])
     assert "other code" in listener.lines[0]
+
+
+def test_a_refusal_tells_how_to_finish_a_run_with_its_own_settings(tmp_path, unbroken, call):
+    stop(tmp_path / "my run", 2)
+    with pytest.raises(SystemExit, match="head=ssd, not fcos") as refusal:
+        call("train", "output_dir=my run")
+    command = shlex.split(refusal.value.code.rpartition("python train.py")[2])
+    threads = torch.get_num_threads()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", str(threads))
+        assert "Resuming after step 2" in call("train", *command, "test.batch_size=8").err
+        assert "Skipping" in call("train", f"resume={tmp_path}").err
+    assert outcome(tmp_path / "my run") == unbroken
+
+    config = tmp_path / "my run/config.yaml"
+    config.write_text(config.read_text().replace("detectors.data.generate_shapes", "os.mkdir"))
+    with pytest.raises(SystemExit, match=r"would run os\.mkdir"):
+        call("train", *command)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from detectors.cli.overrides import each_combination, typed_values
 from detectors.data import Dataset, read_coco_labels
 from detectors.data.problems import some_of
 from detectors.errors import require
-from detectors.training.run_folder import moved_data
+from detectors.training.settings import moved_data
 
 if TYPE_CHECKING:  # these import torch, which --help and a mistyped key need not wait for
     from detectors.analysis.scenes import Scenes
@@ -125,10 +125,15 @@ def _experiment(command: str, swept: list[str], arguments: list[str], earlier: l
 
 
 def _with_checkpoint(config: Config, checkpoint: "Checkpoint", typed: dict[str, str]) -> Config:
+    from detectors.training.held_out import with_held_out
+
     checkpoint.check_targets(config["allow"])
     stored = checkpoint.config
     given = {key: value for key, value in config["data"].items() if f"data.{key}" in typed}
     data = config["data"] if "data" in typed else moved_data(stored["data"], given)
+    if not config["annotations"]:
+        data, notes = with_held_out(data, checkpoint)
+        terminal.note(notes)
     choices = stored["choices"] | {"data": config["choices"]["data"]}
     return config | {key: stored[key] for key in (*MODEL_KEYS, "test")} | {"data": data, "choices": choices}
 
@@ -142,6 +147,5 @@ def read(config: Config, split: str) -> Dataset:
         f"{file} gives no width and height for the image with id {some_of(unsized)}.\n"
         "Add them, or give the images too with data=coco data.root=PATH.",
     )
-    for problem in dataset.problems:
-        terminal.say(f"Note: {problem}")
+    terminal.note(dataset.problems)
     return dataset

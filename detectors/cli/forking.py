@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from multiprocessing import forkserver, resource_tracker
@@ -14,6 +14,7 @@ import psutil
 from detectors.cli.signals import stop_signals_blocked
 
 PRELOADED = ["detectors.training.run", "detectors.reports.tensorboard", "torch._dynamo"]
+FIRST_COUNT = 10  # the exit code that stands for a count of 0; an exception gives 1
 NO_THREAD_POOLS = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
 
@@ -28,16 +29,36 @@ def process_context() -> Any:
             for helper in (resource_tracker, forkserver):
                 with stop_signals_blocked():  # a signal to the whole group must not end them before the jobs have saved
                     helper.ensure_running()
-        probe = context.Process(target=_fail_if_parent_has_threads)
-        probe.start()
-        probe.join()
-        if probe.exitcode == 0:
+        if _in_a_child(context, _parents_threads) == 1:
             return context
     return multiprocessing.get_context("spawn")
 
 
-def _fail_if_parent_has_threads() -> None:
-    os._exit(psutil.Process(os.getppid()).num_threads() > 1)
+def gpu_count() -> int:
+    """Asked of a child, which has torch imported already."""
+    return max(0, _in_a_child(process_context(), _usable_gpus))
+
+
+def _in_a_child(context: Any, count: Callable[[], int]) -> int:
+    """Negative if the child fails."""
+    child = context.Process(target=_exit_with, args=(count,))
+    child.start()
+    child.join()
+    return child.exitcode - FIRST_COUNT
+
+
+def _exit_with(count: Callable[[], int]) -> None:
+    os._exit(FIRST_COUNT + min(count(), 200))
+
+
+def _parents_threads() -> int:
+    return psutil.Process(os.getppid()).num_threads()
+
+
+def _usable_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
 @contextmanager

@@ -44,5 +44,7 @@ def main(command: str | None = None) -> None:
         except (UserError, OSError) as error:
             sys.exit(f"error: {error}")
         except (Stopped, KeyboardInterrupt) as reason:
-            print(reason, file=sys.stderr)
+            from detectors.cli.terminal import say
+
+            say(str(reason))
             sys.exit(130)

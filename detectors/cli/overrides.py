@@ -10,13 +10,17 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
-from detectors.training.run_folder import DATA_PATH_KEYS
+from detectors.training.settings import DATA_PATH_KEYS, SPLIT_PATH_KEYS
 
 PATH_KEYS = (
-    *("output_dir", "output", "source", "init_from", "checkpoint", "detections", "annotations", "backbone.weights"),
-    *DATA_PATH_KEYS,
+    *("output_dir", "output", "source", "checkpoint", "detections", "annotations"),
+    *("resume", "init_from", "backbone.weights", *DATA_PATH_KEYS),
 )
-NOT_PATHS = ("null", "imagenet")
+WEIGHT_NAMES = ("imagenet", "coco", "auto")
+
+
+def is_path(key: str, value: str) -> bool:
+    return key in PATH_KEYS and value != "null" and not (key == "backbone.weights" and value in WEIGHT_NAMES)
 
 
 def key_of(override: str) -> str:
@@ -53,8 +57,16 @@ def each_combination(arguments: Sequence[str]) -> list[tuple[list[str], list[str
     return [([each for each in line if each not in arguments], list(line)) for line in itertools.product(*options)]
 
 
-def quote_paths(arguments: Iterable[str], sweep: bool = False) -> list[str]:
-    return [_quote_path(argument, sweep) if key_of(argument) in PATH_KEYS else argument for argument in arguments]
+def quote_paths(arguments: Iterable[str], sweep: bool = False, folders: bool = False) -> list[str]:
+    """`data.train_images=16` is a count for `shapes`. It is a folder for `data=coco`, or where `folders` says so."""
+    arguments = list(arguments)
+    folders = folders or typed_values(arguments).get("data") == "coco"
+
+    def needs_quotes(argument: str) -> bool:
+        is_count = key_of(argument) in SPLIT_PATH_KEYS and re.fullmatch(r"[^=]+=[-\d,_]+", argument)
+        return key_of(argument) in PATH_KEYS and (folders or not is_count)
+
+    return [_quote_path(argument, sweep) if needs_quotes(argument) else argument for argument in arguments]
 
 
 def _quote_path(override: str, sweep: bool) -> str:
@@ -63,11 +75,10 @@ def _quote_path(override: str, sweep: bool) -> str:
         return override
     # In a sweep, commas part several inputs, unless the whole is one that exists.
     several = sweep and key != "output_dir" and not Path(value).expanduser().exists()
-    return f"{key}={','.join(map(_quote, value.split(',') if several else [value]))}"
+    values = value.split(",") if several else [value]
+    return f"{key}={','.join(_quote(each) if is_path(key_of(key), each) else each for each in values)}"
 
 
 def _quote(path: str) -> str:
-    if path in NOT_PATHS:
-        return path
     absolute = str(Path(path).expanduser().absolute())  # so that a stored config works from any folder
     return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", absolute), Quote.single).with_quotes()

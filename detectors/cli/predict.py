@@ -27,12 +27,16 @@ def predict(config: Config, as_json: bool) -> None:
     require(side is None or (type(side) is int and side > 0), f"draw_size={side} must be a number of pixels, or null.")
     require(isinstance(draw, bool), f"draw={draw} must be true or false.")
     root, names, others = find_images(source)
-    threshold = _threshold(config)
+    threshold = config["threshold"]
+    in_range = type(threshold) in (int, float) and 0 <= threshold <= 1
+    require(threshold == "auto" or in_range, f"threshold={threshold} must be auto, or from 0 to 1.")
 
     from detectors.inference.trained import load
     from detectors.inference.writing import result_rows, write_drawing
 
     detector = load(config["checkpoint"], config["device"], config["allow"], **config["test"])
+    if threshold == "auto":
+        threshold = detector.threshold or USUAL_THRESHOLD
     folder = OutputFolder(Path(config["output_dir"] or Path("runs", "predict", source.resolve().name)))
     summary: dict[str, Any] = {"checkpoint": config["checkpoint"], "source": str(source), "threshold": threshold}
     folder.start(source, names if draw else [], summary)
@@ -75,13 +79,3 @@ def predict(config: Config, as_json: bool) -> None:
         terminal.say(f"Note: {note}")
     drawings = f", and the drawings in {folder.path / DRAWN}" if draw else ""
     terminal.say(f"Wrote {folder.path / DETECTIONS}{drawings}")
-
-
-def _threshold(config: Config) -> float:
-    from detectors.inference.run_figures import run_threshold
-
-    given = config["threshold"]
-    if given == "auto":
-        return run_threshold(config["checkpoint"]) or USUAL_THRESHOLD
-    require(type(given) in (int, float) and 0 <= given <= 1, f"threshold={given} must be auto, or from 0 to 1.")
-    return given

@@ -1,41 +1,93 @@
-"""A run as the terminal shows it."""
+"""A sweep as the terminal shows it: its jobs' lines under their names, one bar, and the time that is left."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from tqdm import tqdm
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from detectors.cli import terminal
-from detectors.reports.tables import number
-from detectors.training.loop import Progress
-from detectors.training.monitor import Monitor
-from detectors.training.validation import Validation
+from detectors.training.run_folder import RunFolder
 
 
-class TerminalMonitor(Monitor):
-    bar: tqdm | None = None
+class Pace(NamedTuple):
+    """What a job reports as it trains."""
 
-    def say(self, text: str) -> None:
-        terminal.say(text)
+    step: int
+    total_steps: int
+    seconds_per_step: float
 
-    def start(self, config: Mapping[str, Any], step: int, total_steps: int) -> None:
-        self.step, self.total, self.first_paces = step, total_steps, list[float]()
 
-    def trained(self, progress: Progress) -> None:
-        steps, self.step = progress.step - self.step, progress.step
-        if self.bar is not None:
-            self.bar.set_postfix(loss=f"{progress.values['loss/total']:.3f}", refresh=False)
-            self.bar.update(steps)
+@dataclass
+class _Running:
+    began: float = field(default_factory=time.monotonic)
+    pace: Pace | None = None
+
+    @property
+    def share_done(self) -> float:
+        return self.pace.step / self.pace.total_steps if self.pace else 0
+
+
+class SweepProgress:
+    """Jobs are known by their folders. Those that were finished before the sweep began count in no estimate."""
+
+    def __init__(self, folders: Sequence[str], side_by_side: int) -> None:
+        self.side_by_side = side_by_side
+        self.waiting = {folder for folder in folders if not RunFolder(Path(folder)).finished}
+        self.total = len(self.waiting)
+        self.running: dict[str, _Running] = {}
+        self.seconds_per_job: dict[str, float] = {}
+        self.notes: set[str] = set()
+        self.announced = False
+        earlier = f", of which {len(folders) - self.total} are finished" if self.total < len(folders) else ""
+        terminal.say(f"{len(folders)} jobs{earlier}; {side_by_side} at a time.")
+        self.bar = terminal.share_bar(self.total)
+
+    def started(self, folder: str) -> None:
+        if folder in self.waiting:
+            self.waiting.remove(folder)
+            self.running[folder] = _Running()
+
+    def said(self, folder: str, text: str) -> None:
+        if not text.startswith("Note: "):
+            terminal.say(f"[{Path(folder).name}] {text.strip()}")
+        elif text not in self.notes:  # every job on the same data has the same notes
+            self.notes.add(text)
+            terminal.say(text)
+
+    def paced(self, folder: str, pace: Pace) -> None:
+        if folder not in self.running:
             return
-        self.first_paces.append(progress.seconds / steps)
-        # The first steps also tune, and those that take this long are probably compiling.
-        if len(self.first_paces) >= (3 if min(self.first_paces) < 10 else 5) or self.step == self.total:
-            self.say(f"Expected time: about {terminal.duration(min(self.first_paces) * (self.total - self.step))}.")
-            self.bar = terminal.progress_bar(self.total, "step", self.step)
+        self.running[folder].pace = pace
+        self.seconds_per_job[folder] = pace.total_steps * pace.seconds_per_step
+        self._redraw()
+        if not self.announced and all(job.pace for job in self.running.values()):
+            self.announced = True
+            terminal.say(f"Expected time for the sweep: about {terminal.duration(self.seconds_left())}.")
 
-    def validated(self, step: int, validation: Validation) -> None:
-        self.say(f"step {step:,}: AP {number(validation.metrics['AP'])}, AP50 {number(validation.metrics['AP50'])}")
+    def ended(self, folder: str, finished: bool) -> None:
+        if (job := self.running.pop(folder, None)) is None:
+            return
+        if finished:  # this time includes starting and validating; a resumed job has done only a part
+            self.seconds_per_job[folder] = max(self.seconds_per_job.get(folder, 0), time.monotonic() - job.began)
+        self._redraw()
+        if finished and (self.waiting or self.running):
+            ended = self.total - len(self.waiting) - len(self.running)
+            left = terminal.duration(self.seconds_left())
+            terminal.say(f"{ended} of {self.total} jobs have ended; about {left} left.")
+
+    def seconds_left(self) -> float:
+        """A job that has not begun is taken to be as long as the others' mean."""
+        usual = statistics.fmean(self.seconds_per_job.values() or [0])
+        left = [self.seconds_per_job.get(folder, usual) * (1 - job.share_done) for folder, job in self.running.items()]
+        at_once = max(self.side_by_side, len(left))
+        return max([(sum(left) + usual * len(self.waiting)) / at_once, *left])
 
     def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
+        self.bar.close()
+
+    def _redraw(self) -> None:
+        left = len(self.waiting) + sum(1 - job.share_done for job in self.running.values())
+        self.bar.set_postfix_str(f"about {terminal.duration(self.seconds_left())} left", refresh=False)
+        self.bar.update(self.total - left - self.bar.n)

@@ -1,9 +1,10 @@
 """Results go to standard output, and everything else to standard error."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TextIO, cast
 
 from rich import box
 from rich.console import Console
@@ -13,8 +14,37 @@ from tqdm import tqdm
 from detectors.reports.tables import Table
 
 
+class _UnfailingStderr:
+    """Standard error. Once its terminal, pipe or disk has gone, what is written is dropped, so that a run can save."""
+
+    def write(self, text: str) -> None:
+        try:
+            sys.stderr.write(text)
+            sys.stderr.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+    def flush(self) -> None:
+        self.write("")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
+
+
+class _LogLines(_UnfailingStderr):
+    """Turns a bar's redrawing into lines."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            super().write(f"{text.strip()}\n")
+
+
+_STDERR = cast(TextIO, _UnfailingStderr())
+_LOG = cast(TextIO, _LogLines())
+
+
 def say(text: str) -> None:
-    tqdm.write(text, file=sys.stderr)
+    tqdm.write(text, file=_STDERR)
 
 
 def note(problems: Iterable[str]) -> None:
@@ -22,10 +52,20 @@ def note(problems: Iterable[str]) -> None:
         say(f"Note: {problem}")
 
 
-def progress_bar(total: int, unit: str, initial: int = 0) -> tqdm:
-    """In a log file, it is redrawn only twice a minute."""
-    interval = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(total=total, initial=initial, unit=unit, dynamic_ncols=True, mininterval=interval, maxinterval=30)
+def progress_bar(total: int | None, unit: str, initial: int = 0, label: str | None = None) -> tqdm:
+    return _bar(total=total, initial=initial, unit=unit, desc=label, leave=label is None)
+
+
+def share_bar(total: int) -> tqdm:
+    """For work that comes in fractions, and whose time is estimated elsewhere."""
+    return _bar(total=total, disable=not total, miniters=0, bar_format="{l_bar}{bar}| {elapsed}{postfix}")
+
+
+def _bar(**options: Any) -> tqdm:
+    """In a log file, it is redrawn only twice a minute, and on a line of its own."""
+    if sys.stderr.isatty():
+        return tqdm(file=_STDERR, dynamic_ncols=True, mininterval=0.2, **options)
+    return tqdm(file=_LOG, mininterval=30, maxinterval=30, **options)
 
 
 def show(*tables: Table) -> None:

@@ -9,53 +9,77 @@ from typing import cast
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
+from detectors import machine
 from detectors.cli import terminal, worker
 from detectors.cli.config import Config, is_sweep, run_hydra
 from detectors.cli.jobs import run_jobs
-from detectors.cli.naming import run_folder, swept_keys
-from detectors.cli.overrides import key_of
+from detectors.cli.launcher import run_with_launcher
+from detectors.cli.naming import Folders, job_count, swept_keys
+from detectors.cli.overrides import key_of, typed_values
+from detectors.cli.resume import resumed_configs
+from detectors.cli.signals import StopRequest
 from detectors.cli.study import Study, with_study
-from detectors.errors import Stopped, UserError, first_line, require
+from detectors.errors import Stopped, UserError, require
+from detectors.reports.tables import Table, number
 from detectors.training.run_folder import RunFolder
+
+SHOWN = ("AP", "AP50", "AP75", "APs", "APm", "APl")  # in a sweep's table
 
 
 def main(arguments: list[str]) -> None:
-    sweep, arguments = is_sweep(arguments), with_study(arguments)
-    local = [argument for argument in arguments if not re.match(r"\+*hydra[./]launcher.*=", argument)]
-    configs: list[Config] = []  # all are composed first, so that a typo in the last does not wait for the others
-    run_hydra(
-        "train", lambda config: configs.append(_placed(config, arguments)), arguments if "--cfg" in arguments else local
-    )
+    sweep = is_sweep(arguments)
+    launched = False
+    if typed_values(arguments).get("resume", "null") not in ("null", ""):
+        configs = resumed_configs(arguments)
+        sweep = len(configs) > 1
+    else:
+        arguments = with_study(arguments)
+        local = [argument for argument in arguments if not re.match(r"\+*hydra[./]launcher.*=", argument)]
+        launched = local != arguments
+        configs = _composed(arguments if "--cfg" in arguments else local)
     if not configs:  # Hydra has answered --help or --cfg
         return
-    require(sweep or local == arguments, "A launcher starts only sweeps: add -m, even for one job.")
+    require(sweep or not launched, "A launcher starts only sweeps: add -m, even for one job.")
     folders = [config["output_dir"] for config in configs]
     require(len(set(folders)) == len(folders), "This sweep lists a value twice, so two jobs would share a folder.")
+    for count in (config["processes"] for config in configs):
+        require(type(count) is int and count > 0, f"processes={count} must be a positive whole number.")
 
     if "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ:
         require(not sweep, "torchrun runs one job. For a sweep, leave it out and use processes=N.")
-        rank, count, gpu = (int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
-        _train_here(configs[0], worker.Place(rank, count, gpu=gpu))
+        rank, world_size, gpu = (int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
+        threads = machine.threads_each(int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+        _train_here(configs[0], worker.Placement(rank, world_size, gpu=gpu, threads=threads))
     elif not sweep and configs[0]["processes"] == 1:
-        _train_here(configs[0], worker.Place())
-    else:
-        if local == arguments:
-            failures = run_jobs(configs, _side_by_side(configs), sweep)
-        else:
-            failures = _run_with_launcher(arguments, folders)
-        if not sweep and failures:
-            raise UserError(failures[folders[0]].text)
-        listing = "".join(f"\n  {folder}: {failure.summary}" for folder, failure in failures.items())
-        require(not failures, f"{len(failures)} of {len(configs)} jobs failed:{listing}")
-        if "study" in configs[0]:
-            terminal.say(f"\nNext: anchorlab compare {shlex.quote(os.path.commonpath(folders))}")
+        _train_here(configs[0], worker.Placement())
+    elif sweep:
+        _report(configs, run_with_launcher(arguments, configs) if launched else _run_locally(configs, sweep))
+    elif failures := _run_locally(configs, sweep):
+        raise UserError(failures[folders[0]].text)
 
 
-def _placed(config: Config, arguments: list[str]) -> Config:
-    """With its folder, and a record of what was typed and swept, by which `compare` names it."""
-    count, overrides = config["processes"], HydraConfig.get().overrides.task
-    require(type(count) is int and count > 0, f"processes={count} must be a positive whole number.")
+def _composed(arguments: list[str]) -> list[Config]:
+    """All jobs are composed first, so that a typo in the last does not wait for the others."""
+    configs: list[Config] = []
+    folders = Folders()
     swept = swept_keys(arguments) if is_sweep(arguments) else None
+    if not swept:
+        run_hydra("train", lambda config: configs.append(_placed(config, swept, folders)), arguments)
+        return configs
+    with terminal.progress_bar(job_count(arguments), "job", label="Checking the sweep's configs") as bar:
+
+        def add(config: Config) -> None:
+            configs.append(_placed(config, swept, folders))
+            bar.update()
+
+        # Hydra composes a whole batch in silence before it hands over the first job.
+        run_hydra("train", add, [*arguments, "++hydra.sweeper.max_batch_size=1"])
+    return configs
+
+
+def _placed(config: Config, swept: list[str] | None, folders: Folders) -> Config:
+    """With its folder, and a record of what was typed and swept, by which `compare` names it."""
+    overrides = HydraConfig.get().overrides.task
     command = {"typed": [key_of(override) for override in overrides], "swept": swept or []}
     if "variant" in config:
         study = Study.of(config)
@@ -67,44 +91,35 @@ def _placed(config: Config, arguments: list[str]) -> Config:
             f"variant={config['variant']}",
             *(x for x in study.typed_among(overrides) if key_of(x) != "variant"),
         ]
-    return config | {"output_dir": str(run_folder(config, overrides, swept)), "command": command}
+    config = config | {"command": command}
+    return config | {"output_dir": str(folders.of(config, overrides, swept))}
 
 
-def _train_here(config: Config, place: worker.Place) -> None:
+def _train_here(config: Config, place: worker.Placement) -> None:
     try:
         worker.train(config, place)
     except Exception as error:
-        if place.rank == 0 and not isinstance(error, Stopped):
+        if place.rank == 0:
             worker.Failure.of(error).record(RunFolder(Path(config["output_dir"])), make_folder=False)
         raise
 
 
-def _side_by_side(configs: list[Config]) -> int:
-    """`auto` fills the GPUs, and runs one job at a time on a CPU."""
-    setting = configs[0]["parallel"]
-    require(
-        setting == "auto" or (type(setting) is int and setting > 0), f"parallel={setting} must be auto, or 1 or more."
-    )
-    if setting == "auto" and len(configs) > 1 and all(config["device"] in ("auto", "cuda") for config in configs):
-        import torch
-
-        setting = torch.cuda.device_count() // max(config["processes"] for config in configs)
-    return 1 if setting == "auto" else max(1, min(setting, len(configs)))
+def _run_locally(configs: list[Config], sweep: bool) -> dict[str, worker.Failure]:
+    with StopRequest() as request:
+        failures = run_jobs(configs, request, sweep)
+    if request():
+        raise Stopped("Stopped. The same command resumes.")
+    return failures
 
 
-def _run_with_launcher(arguments: list[str], folders: list[str]) -> dict[str, worker.Failure]:
-    """Hydra's launcher starts the jobs wherever it does. How they fared is read from their folders."""
-
-    def job(config: Config) -> None:
-        run_jobs([_placed(config, arguments)])
-
-    terminal.say(f"Submitting {len(folders)} jobs. Their logs are in the sweep's .submitit folder.")
-    cause = "It did not finish. See the launcher's log."
-    try:
-        run_hydra("train", job, arguments)
-    except UserError:
-        raise
-    except Exception as error:  # the launcher raises for the first job that it lost
-        cause = f"It did not finish. The launcher said: {first_line(error)}"
-    unfinished = [run for run in map(RunFolder, map(Path, folders)) if not run.finished]
-    return {str(run.path): worker.Failure(run.failure or cause, expected=True) for run in unfinished}
+def _report(configs: list[Config], failures: dict[str, worker.Failure]) -> None:
+    folders = [Path(config["output_dir"]) for config in configs]
+    rows = []
+    for folder in folders:
+        if str(folder) not in failures and (metrics := RunFolder(folder).read_if_whole("metrics.json")):
+            rows.append([folder.name, *(number(metrics[name]) for name in SHOWN)])
+    if rows:
+        terminal.show(Table("", ["Job", *SHOWN], rows))
+    listing = "".join(f"\n  {folder}: {failure.summary}" for folder, failure in failures.items())
+    require(not failures, f"{len(failures)} of {len(configs)} jobs failed:{listing}")
+    terminal.say(f"\nNext: anchorlab compare {shlex.quote(os.path.commonpath(folders))}")

@@ -18,31 +18,36 @@ from detectors.errors import Stopped, UserError, require
 from detectors.reports.tables import metrics_table
 from detectors.training.run_folder import FolderRefused, RunFolder
 
-LONGEST_REPORT = 4000  # characters; any pipe takes this many without waiting for a reader
+LONGEST_REPORT = 4000  # characters
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
+    """A process's place among its run's, and its share of the machine."""
+
     rank: int = 0
-    processes: int = 1
-    meeting: str = "env://"
+    world_size: int = 1
+    init_method: str = "env://"
     gpu: int = 0
-    neighbours: int = 1  # processes that share this machine, this one included
+    threads: int | None = None  # None takes all the cores
 
 
 class Failure(NamedTuple):
+    """Why a job did not finish."""
+
     text: str
     expected: bool  # a user's mistake or a kill, and not a traceback
     refused: bool = False  # the folder is another run's
+    stopped: bool = False  # on request, after saving
 
     @staticmethod
     def of(error: BaseException) -> "Failure":
         expected = isinstance(error, UserError | OSError | Stopped)
         text = str(error) if expected else "".join(traceback.format_exception(error)).strip()
-        return Failure(text[-LONGEST_REPORT:], expected, isinstance(error, FolderRefused))
+        return Failure(text[-LONGEST_REPORT:], expected, isinstance(error, FolderRefused), isinstance(error, Stopped))
 
     def record(self, folder: RunFolder, make_folder: bool) -> None:
         """A sweep makes a folder for every cause, but a lone job's typo leaves none behind."""
-        if not self.refused and (make_folder or folder.started):
+        if not (self.refused or self.stopped) and (make_folder or folder.started):
             folder.record_failure(self.text)
 
     @property
@@ -50,57 +55,52 @@ class Failure(NamedTuple):
         return self.text.splitlines()[0 if self.expected else -1]
 
 
-def train(config: Config, place: Place) -> None:
+def train(config: Config, place: Placement, sweep: Connection | None = None) -> None:
+    """What the run has to say goes to the `sweep`, if there is one, and to the terminal otherwise."""
+    say = sweep.send if sweep else terminal.say
     if place.rank == 0:
         groups = ("head", "neck", "backbone", "recipe", "data")
         chosen = " ".join(f"{group}={config['choices'][group]}" for group in groups)
-        terminal.say(f"\n{chosen} seed={config['seed']} -> {config['output_dir']}")
+        say(f"{chosen} seed={config['seed']} -> {config['output_dir']}")
 
     # Imported late, so that --help, a mistyped key and a sweep's own process need not wait for torch.
     import torch
 
-    from detectors.cli.progress import TerminalMonitor
+    from detectors.cli.monitors import SweepMonitor, TerminalMonitor
     from detectors.reports.samples import SampleWriter
     from detectors.reports.tensorboard import TensorBoard
     from detectors.training import devices, processes
     from detectors.training.run import Run
 
-    torch.set_num_threads(machine.threads_each(place.neighbours))
+    torch.set_num_threads(place.threads or machine.threads_each(1))
     device = devices.pick_device(config["device"], place.gpu)
-    crowded = device.type == "cuda" and config["processes"] > (
-        1 if ":" in config["device"] else torch.cuda.device_count()
-    )
-    require(not crowded, f"processes={config['processes']} needs as many GPUs. Lower it, and raise recipe.accumulate.")
+    if device.type == "cuda":
+        gpus = 1 if ":" in config["device"] else torch.cuda.device_count()
+        count = config["processes"]
+        require(count <= gpus, f"processes={count} needs as many GPUs. Lower it, and raise recipe.accumulate.")
     with ExitStack() as stack:
-        if place.processes > 1:
-            stack.enter_context(processes.joined(device, place.meeting, place.rank, place.processes))
-        run = Run(config, device, [TerminalMonitor(), TensorBoard(), SampleWriter()])
+        if place.world_size > 1:
+            stack.enter_context(processes.joined(device, place.init_method, place.rank, place.world_size))
+        monitors = [SweepMonitor(sweep) if sweep else TerminalMonitor(), TensorBoard(say), SampleWriter()]
+        run = Run(config, device, monitors)
         metrics = run.train(stack.enter_context(StopRequest()))
-    if place.rank == 0:
+    if place.rank == 0 and not sweep:
         terminal.show(metrics_table(metrics))
 
 
-def main(config: Config, place: Place, report: Connection, environment: dict[str, str]) -> None:
-    """A sweep's job starts here."""
-    set_environment(environment)  # the sweep's, in place of the fork server's
+def main(config: Config, place: Placement, parent: Connection, in_sweep: bool, environment: dict[str, str]) -> None:
+    """A job's process starts here. Its last message to the parent is a Failure, or None."""
+    set_environment(environment)  # the parent's, in place of the fork server's
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    if place.processes > 1 and sys.platform == "linux":
+    if place.world_size > 1 and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # all are on this machine, so nothing need listen outside
     try:
-        train(config, place)
+        train(config, place, parent if in_sweep else None)
+        sys.stdout.flush()
+        parent.send(None)
     except (Exception, KeyboardInterrupt) as error:
-        if isinstance(error, Stopped) and place.rank == 0:
-            terminal.say(str(error))
-        report.send(Failure.of(error))
+        parent.send(Failure.of(error))
         sys.exit(1)
-
-
-def receive(report: Connection) -> Failure | None:
-    with report:
-        try:
-            return report.recv() if report.poll() else None
-        except EOFError:
-            return None
 
 
 def _die_with_parent() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from detectors.data.layout import IMAGE_SUFFIXES, files_below
 from detectors.errors import require
-from detectors.files import write_text
+from detectors.files import write_json
 from detectors.training.run_folder import RunFolder
 
 DETECTIONS, RECORD, DRAWN = "detections.json", "predict.json", "drawn"
@@ -43,12 +43,12 @@ class OutputFolder:
         self._record(summary | {"files": sorted(name for name in self.own_files() if (self.path / name).exists())})
 
     def _record(self, record: dict[str, Any]) -> None:
-        write_text(self.path / RECORD, json.dumps(record, indent=2) + "\n")  # in ASCII: a file's name may not be UTF-8
+        write_json(self.path / RECORD, record)
 
     def own_files(self) -> set[str]:
         try:
             return set(json.loads((self.path / RECORD).read_bytes())["files"])
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
             return set()
 
 

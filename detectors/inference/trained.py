@@ -19,7 +19,6 @@ from detectors.data.images import Size
 from detectors.data.loader import Batches
 from detectors.errors import UserError
 from detectors.heads.postprocess import Selection
-from detectors.inference.run_figures import run_detection_limit
 from detectors.inference.sources import Source, open_image
 from detectors.model import Detector
 from detectors.training.checkpoints import Checkpoint
@@ -62,6 +61,7 @@ class TrainedDetector:
     selection: Selection
     batch_size: int = 8
     precision: str = "auto"
+    threshold: float | None = None  # the score with the best F1 on the run's validation split
 
     @overload
     def __call__(self, images: Source) -> Found: ...  # type: ignore[overload-overlap]
@@ -121,11 +121,14 @@ def load(checkpoint: str | Path, device: str = "auto", allow: Sequence[str] = ()
     """
     stored = Checkpoint.load(checkpoint)
     given = {key: value for key, value in test.items() if value is not None}
-    limit = run_detection_limit(checkpoint)
+    limit = stored.max_detections
     batch_size, own = read_test_settings(stored.config["test"], limit)  # first, since crowds scale the run's candidates
     batch_size, selection = read_test_settings(asdict(own) | {"batch_size": batch_size} | given, limit)
-    model, recipe = stored.detector(allow).to(pick_device(device)).eval(), Recipe.from_config(stored.config["recipe"])
-    return TrainedDetector(model, stored.classes, recipe.resize, selection, batch_size, recipe.precision)
+    model = stored.detector(allow).to(pick_device(device)).eval()
+    recipe = Recipe.from_config(stored.config["recipe"])
+    return TrainedDetector(
+        model, stored.classes, recipe.resize, selection, batch_size, recipe.precision, stored.threshold
+    )
 
 
 def _unlabelled(images: list[_Shrunk], classes: list[str]) -> Dataset:

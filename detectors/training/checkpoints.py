@@ -3,33 +3,44 @@
 import io
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from detectors.building import foreign_targets
+from detectors.building import check_targets
 from detectors.errors import UserError, first_line, require
+from detectors.evaluation.matching import COCO_LIMIT
 from detectors.files import replacing
 from detectors.model import Detector, build_detector
+from detectors.training.run_folder import BEST, LAST, PREVIOUS, RunFolder
 
-FORMAT = 1
-LAST, PREVIOUS, BEST = (Path("checkpoints", f"{name}.pt") for name in ("last", "previous", "best"))
+__all__ = ["BEST", "LAST", "PREVIOUS", "Checkpoint", "DamagedCheckpoint"]
+
+FORMAT = 2
+FORMAT_1_FIELDS = ("config", "classes", "step", "weights", "training")
 
 
 class DamagedCheckpoint(UserError):
-    pass
+    """The file fails its checksum, or is no checkpoint at all."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A run's state after some steps."""
+
     config: dict[str, Any]  # the run's, resolved
     classes: list[str]
     step: int
     weights: dict[str, Tensor]
     training: dict[str, Any]  # what only resuming needs
+    max_detections: int = COCO_LIMIT  # an image; a crowded validation split raises it
+    threshold: float | None = None  # the score with the best F1 at the latest validation
+    held_out: dict[str, list[Any]] | None = None  # `file_names` and `image_ids`, if the data had no val split
+    train_digests: Tensor | None = None  # [I] of the training images' files
+    copies: dict[str, Any] = field(default_factory=dict)  # of run.json and history.json, in case those are damaged
 
     def save(self, path: Path, keep_old_as: Path | None = None) -> None:
         content = io.BytesIO()  # torch would report a full disk as an obscure error of its own
@@ -54,19 +65,14 @@ class Checkpoint:
             raise DamagedCheckpoint(f"{path} is damaged, or is not a checkpoint: {first_line(error)[:100]}") from error
         version = stored.get("format") if isinstance(stored, dict) else None
         require(isinstance(version, int), f"{path} is not an Anchorlab checkpoint.")
-        require(version == FORMAT, f"{path} has format {version}, and this Anchorlab reads {FORMAT}. Upgrade it.")
-        names = [field.name for field in fields(Checkpoint)]
+        require(version in (1, FORMAT), f"{path} has format {version}, and this Anchorlab reads {FORMAT}. Upgrade it.")
+        names = FORMAT_1_FIELDS if version == 1 else [each.name for each in fields(Checkpoint)]
         require(stored.keys() >= set(names), f"{path} is not a whole Anchorlab checkpoint.")
-        return Checkpoint(**{name: stored[name] for name in names})
+        checkpoint = Checkpoint(**{name: stored[name] for name in names})
+        return _from_format_1(checkpoint, path) if version == 1 else checkpoint
 
     def check_targets(self, allow: Sequence[str] = ()) -> None:
-        """A `_target_` can call anything, so a stored one must be public, or in a module that the user allows."""
-        for target in foreign_targets(self.config):
-            module = target.rpartition(".")[0]
-            require(
-                module in allow,
-                f"This checkpoint would run {target}, which is not Anchorlab's. If you trust it, add allow=[{module}].",
-            )
+        check_targets(self.config, allow, "This checkpoint")
 
     def detector(self, allow: Sequence[str] = ()) -> Detector:
         self.check_targets(allow)
@@ -74,3 +80,19 @@ class Checkpoint:
         model = build_detector(backbone, self.config["neck"], self.config["head"], len(self.classes))
         model.load_state_dict(self.weights)
         return model
+
+
+def threshold_of(details: dict[str, Any]) -> float | None:
+    """The score with the best F1 at IoU 0.5. No one number suits every head, since their scores have no one scale."""
+    return details["best_f1"]["threshold"] if details["best_f1"]["F1"] else None
+
+
+def _from_format_1(checkpoint: Checkpoint, path: Path) -> Checkpoint:
+    """Format 1 kept the threshold, the limit and the held-out images only in the run's folder."""
+    folder = RunFolder(path.absolute().parent.parent)
+    if path.absolute().parent.name != LAST.parent.name or not folder.started:
+        return checkpoint
+    checkpoint = replace(checkpoint, held_out=folder.read_if_whole("held_out.json"))
+    if metrics := folder.read_if_whole("metrics.json"):
+        return replace(checkpoint, max_detections=metrics["max_detections"], threshold=threshold_of(metrics["details"]))
+    return checkpoint

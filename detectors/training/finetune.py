@@ -30,5 +30,7 @@ def initialise_from(checkpoint: Checkpoint, model: Detector, config: Mapping[str
         fits = {key for key in fits if probe[key].shape == own[key].shape}
     model.load_state_dict({key: checkpoint.weights[key] for key in fits}, strict=False)
     fresh = sorted({key.rpartition(".")[0] for key in own if key not in fits})
-    listed = f"{', '.join(fresh[:4])}{' and others' * (len(fresh) > 4)}"
-    return f"Starting from {config['init_from']}{f', but for {listed}' * bool(fresh)}."
+    if not fresh:
+        return f"Starting from {config['init_from']}."
+    others = " and others" if len(fresh) > 4 else ""
+    return f"Starting from {config['init_from']}, but for {', '.join(fresh[:4])}{others}."

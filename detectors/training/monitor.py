@@ -8,6 +8,8 @@ from detectors.training.validation import Validation
 
 
 class Monitor:
+    """Hears of a run's progress, and by default does nothing."""
+
     def say(self, text: str) -> None:
         """A line for the user."""
 
