@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from label_files import annotation, coco_labels, write_image, write_json, write_text
 
@@ -103,6 +104,28 @@ def test_classes_in_another_order_are_refused_until_they_are_named(ap):
 def test_a_poor_detector_is_scored_and_not_refused(ap):
     assert 0 < ap(perfect(category_id=lambda n: 1)) < 1 / 3 + 1e-6
     assert ap(perfect(bbox=lambda n: [70, 50, 5, 5])) == 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_detector_that_guesses_classes_is_not_refused(ap, seed):
+    random = np.random.default_rng(seed)
+    classes = random.choice(20, 60, p=[0.62] + [0.02] * 19).tolist()
+    boxes = [annotation(image_id=image, category_id=each) for image, each in enumerate(classes)]
+    labels = coco_labels(boxes, range(60), [(each, f"c{each}") for each in range(20)])
+    for guesses in (random.choice(classes, 60), random.integers(20, size=60), np.full(60, max(classes))):
+        assert (
+            ap(
+                [box | {"category_id": int(each), "score": 0.5} for box, each in zip(boxes, guesses, strict=True)],
+                labels,
+            )
+            < 0.5
+        )
+
+
+def test_the_only_class_is_not_taken_for_its_unused_parent(ap):
+    labels = coco_labels([annotation(box_on(n), n + 1) for n in IMAGES], range(1, 10), [(0, "pets"), (1, "cat")])
+    with pytest.raises(UserError, match=r"shifted by one.*\nSet class_offset=1"):
+        ap(perfect(category_id=lambda n: 0), labels)
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,12 @@ def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, encoding):
         read_voc("val", tmp_path)
 
 
+def test_one_name_typed_on_different_systems_is_one_class(tmp_path):
+    names = ("caf\xe9 cup", "cafe\u0301 cup", "caf\xe9\xa0cup")
+    write_voc(tmp_path, {"a": "".join(map(voc_object, names))})
+    assert read_voc("val", tmp_path, reader_version=2).classes == names[:1]
+
+
 def test_an_entity_brings_in_no_other_file(tmp_path):
     write_voc(tmp_path, {"a": ""})
     other = write_text(tmp_path / "other.md", "cat")

@@ -8,6 +8,7 @@ import numpy as np
 from detectors.data.checks import box_problems, leaks
 from detectors.data.dataset import Dataset
 from detectors.data.images import map_images
+from detectors.data.names import normalized
 from detectors.data.problems import FaultyData, MissingSplit, listing, repeated
 from detectors.errors import UserError
 from detectors.evaluation.slices import ASPECT_RATIOS, aspect_ratio_slices
@@ -57,7 +58,7 @@ def problems_of(splits: Mapping[str, Dataset], decode: bool = True) -> list[str]
     problems = [each for dataset in splits.values() for each in (*dataset.problems, *box_problems(dataset))]
     problems += leaks(splits, decode)
     classes = next(iter(splits.values())).classes
-    plain = ["".join(name.casefold().split()) for name in classes]
+    plain = ["".join(normalized(name).split()) for name in classes]
     alike = set(repeated(plain))
     cases = [repr(name) for name, spelling in zip(classes, plain, strict=True) if spelling in alike]
     problems += listing("Class names that differ only in case or spaces are separate classes", cases)

@@ -35,7 +35,7 @@ def printable(name: str) -> str:
 
 def normalized(name: str) -> str:
     """What a name's spellings have in common: letter case, percent-encoding and Unicode's forms are evened out."""
-    return unicodedata.normalize("NFC", printable(unquote(name, errors="surrogateescape"))).casefold()
+    return unicodedata.normalize("NFKC", printable(unquote(name, errors="surrogateescape"))).casefold().strip()
 
 
 def normalized_stem(name: str) -> str:

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from detectors.data.dataset import Dataset, UserId
 from detectors.data.ids import positions_of
-from detectors.data.names import NameIndex
+from detectors.data.names import NameIndex, normalized
 from detectors.data.problems import listing, some_of
 from detectors.errors import UserError, choose, require
 from detectors.evaluation.detections import Indices
 from detectors.evaluation.result_files import Written
 
 _MATCHES = dict.fromkeys(("auto", "id", "index", "name"))
+_NAME_CLASSES = "list the detector's classes from 0 up as class_names=[A,B,...]"
 _MOST_PROBED = 2000  # detections
 
 Note = Callable[[Sequence[str]], object]  # is told of what is left out
@@ -145,40 +146,48 @@ def match_classes(
     if numbering.match_classes == "name" or (is_auto and (written.names or ids_are_names)):
         return _classes_by_name(written.names or list(map(str, written.ids)), written.listed, dataset, is_auto, note)
 
-    def hits(labels: Indices) -> Hits:
-        return labels[probe.rows] == under
-
     others = dict(_other_numberings(written.ids, known, "match_classes", "class_offset")) if is_auto else {}
-    rival = _best(others, taken, hits)
-    by_names = "list the detector's classes from 0 up as class_names=[A,B,...]"
+    rival = _best(others, taken, lambda labels: labels[probe.rows] == under)
     if (taken < 0).any():
-        way_out = f"If they are numbered as {rival} reads them, set that; or {by_names}."
+        way_out = f"If they are numbered as {rival} reads them, set that; or" if rival else "To match by name,"
+        raise UserError(_unknown("category_id", written.ids, taken, known, f"{way_out} {_NAME_CLASSES}."))
+    if is_auto:
+        given = taken[probe.rows]
+        as_written = f"match_classes={'index' if by_index else 'id'} takes them as written"
+        reordered_hits = _hits_in_best_order(given, under)
+        if rival:
+            _refuse_if_shifted(given, others[rival][probe.rows], under, reordered_hits, dataset, rival, as_written)
+        _refuse_if_reordered(given, under, reordered_hits, as_written)
+    return taken
+
+
+def _refuse_if_shifted(
+    given: Indices, shifted: Indices, under: Indices, best_hits: Hits, dataset: Dataset, settings: str, as_written: str
+) -> None:
+    """The arrays are of the probed detections. `settings` read `given` as `shifted`."""
+    hits = given == under
+    shifted_hits = shifted == under
+    gaining = set(given[shifted_hits & ~hits].tolist())
+    # One class alone may gain by chance, since a weak detector often gives every object the same class.
+    is_telling = len(gaining) > 1 or bool(gaining.difference(dataset.labels.tolist()))
+    if is_telling and plainly_better(shifted_hits, hits) and shifted_hits.sum() >= 0.9 * best_hits.sum():
+        how = "shifted by one" if settings.startswith("class_offset") else "like positions in the list of classes"
         raise UserError(
-            _unknown("category_id", written.ids, taken, known, way_out if rival else f"To match by name, {by_names}.")
+            f"its class ids look {how}. Read so, {shifted_hits.sum():,} of the {len(under):,} best detections have "
+            f"their object's class; as written, {hits.sum():,} do.\nSet {settings}; {as_written}."
         )
-    if not is_auto:
-        return taken
-    as_written = f"match_classes={'index' if by_index else 'id'} takes them as written"
-    reordered = _best_order(taken, probe, under)
-    if (
-        rival
-        and plainly_better(hits(others[rival]), hits(taken))
-        and hits(others[rival]).sum() >= 0.9 * hits(reordered).sum()
-    ):
-        how = "shifted by one" if rival.startswith("class_offset") else "like positions in the list of classes"
-        raise UserError(
-            f"its class ids look {how}. Read so, {hits(others[rival]).sum():,} of the {len(under):,} best detections "
-            f"have their object's class; as written, {hits(taken).sum():,} do.\nSet {rival}; {as_written}."
-        )
-    gained = hits(reordered) & ~hits(taken)
-    # One class alone may gain by chance: a weak detector often gives every object the same class.
-    is_reordered = len(set(taken[probe.rows][gained])) > 1 and gained.sum() > 4 * (hits(taken) & ~hits(reordered)).sum()
-    if is_reordered and plainly_better(hits(reordered), hits(taken)):
+
+
+def _refuse_if_reordered(given: Indices, under: Indices, best_hits: Hits, as_written: str) -> None:
+    """The best order is fitted to these very detections, so it must be nearly right, on several of each class."""
+    hits = given == under
+    gained = best_hits & ~hits
+    is_telling = (np.bincount(given[gained]) > 1).sum() > 1 and gained.sum() > 4 * (hits & ~best_hits).sum()
+    if is_telling and best_hits.sum() >= 0.75 * (under >= 0).sum() and plainly_better(best_hits, hits):
         raise UserError(
             "its class ids look like another order than the labels': the boxes fall on other classes' objects.\n"
-            f"To match by name, {by_names}; {as_written}."
+            f"To match by name, {_NAME_CLASSES}; {as_written}."
         )
-    return taken
 
 
 def _by_number(ids: Sequence[UserId], known: Sequence[UserId | None], match: str, offset: int) -> Indices:
@@ -210,22 +219,22 @@ def _best(others: dict[str, Indices], taken: Indices, hits: Callable[[Indices], 
     return max(rivals, key=lambda settings: hits(others[settings]).sum(), default=None)
 
 
-def _best_order(labels: Indices, probe: Probe, under: Indices) -> Indices:
-    """[D] the labels under the one-to-one renumbering that agrees best with the objects."""
+def _hits_in_best_order(given: Indices, under: Indices) -> Hits:
+    """Under the one-to-one renumbering of the classes that agrees best with the objects."""
     found = under >= 0
-    given = labels[probe.rows][found]
-    if (given == under[found]).sum() >= 0.9 * found.sum():
-        return labels
+    if (given == under).sum() >= 0.9 * found.sum():
+        return given == under
     from scipy.optimize import linear_sum_assignment  # slow to import
 
-    sources, rows = np.unique(given, return_inverse=True)
-    targets, columns = np.unique(under[found], return_inverse=True)
-    counts = np.zeros((len(sources), len(targets)))
+    rows = np.unique(given[found], return_inverse=True)[1]
+    columns = np.unique(under[found], return_inverse=True)[1]
+    counts = np.zeros((rows.max() + 1, columns.max() + 1))
     np.add.at(counts, (rows, columns), 1)
-    chosen_rows, chosen_columns = linear_sum_assignment(counts, maximize=True)
-    new_label = np.full(len(probe.dataset.classes), -2)  # -1 would agree with "no object"
-    new_label[sources[chosen_rows]] = targets[chosen_columns]
-    return new_label[labels]
+    is_chosen = np.zeros(counts.shape, bool)
+    is_chosen[linear_sum_assignment(counts, maximize=True)] = True
+    hits = found.copy()
+    hits[found] = is_chosen[rows, columns]
+    return hits
 
 
 def _images_by_name(names: Sequence[UserId], dataset: Dataset) -> Indices:
@@ -259,7 +268,7 @@ def _classes_by_name(
     names: Sequence[str], listed: Sequence[str], dataset: Dataset, is_auto: bool, note: Note
 ) -> Indices:
     def plain(name: str) -> str:
-        return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+        return " ".join(normalized(name).replace("_", " ").replace("-", " ").split())
 
     plain_classes = list(map(plain, dataset.classes))
     label_of = {name: label for label, name in enumerate(plain_classes) if plain_classes.count(name) == 1}

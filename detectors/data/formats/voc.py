@@ -1,16 +1,17 @@
 """Pascal VOC XML: a VOCdevkit, or just XML files and images."""
 
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from detectors.data.dataset import Dataset
 from detectors.data.formats import voc_layout
-from detectors.data.formats.label_files import LabelledImage, as_dataset
+from detectors.data.formats.label_files import LabelledImage, Object, as_dataset
 from detectors.data.formats.voc_xml import read_annotation
 from detectors.data.image_files import check_boxes_follow, with_images
 from detectors.data.layout import UNSPLIT, checked_root, files_below, where_to_find, with_guessed_splits
-from detectors.data.names import IMAGE_SUFFIXES, NameIndex, without_suffix
+from detectors.data.names import IMAGE_SUFFIXES, NameIndex, grouped, without_suffix
 from detectors.data.problems import faultless, listing, repeated
 from detectors.data.reading import read_names
 from detectors.data.splits import SplitRequest
@@ -37,7 +38,10 @@ def read_voc(
     folder, xml_folder, image_folder, lists = voc_layout.find_voc_set(root, reader_version)
     annotations = {name: read_annotation(xml_folder / name) for name in files_below(xml_folder, (".xml",))}
     require(annotations, f"{xml_folder} has no XML files.\n{where_to_find('voc')}")
-    classes = sorted({each.name for annotation in annotations.values() for each in annotation.objects})
+    objects = [each for annotation in annotations.values() for each in annotation.objects]
+    if reader_version > 1:
+        _merge_spellings(objects)
+    classes = sorted({each.name for each in objects})
     image_files = files_below(image_folder, IMAGE_SUFFIXES)
     image_of = voc_layout.images_of({name: each.file_name for name, each in annotations.items()}, image_files)
     unlabelled = sorted(set(image_files) - set(image_of.values()))
@@ -79,6 +83,15 @@ def read_voc(
     ]
     faults = [fault for annotation in annotations.values() for fault in annotation.faults]
     return faultless(with_images(dataset.noting(problems, faults), boxes_follow))
+
+
+def _merge_spellings(objects: list[Object]) -> None:
+    """Names that look the same, but were typed on different systems, become one class."""
+    names = sorted({each.name for each in objects}, key=lambda name: (len(name), name))  # the plainest first
+    spellings = grouped(names, lambda name: unicodedata.normalize("NFC", " ".join(name.split())))
+    plainest = {name: group[0] for group in spellings.values() for name in group}
+    for each in objects:
+        each.name = plainest[each.name]
 
 
 def _listed(lists: dict[str, Path], files: list[str]) -> dict[str, list[str]]:
