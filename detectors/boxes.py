@@ -13,12 +13,12 @@ from torch import Tensor
 EPSILON = 1e-7
 
 
-def joined(*parts: Tensor) -> Tensor:
+def cat_coordinates(*parts: Tensor) -> Tensor:
     """`cat` along the last axis, laid out one coordinate after another."""
     return torch.cat([part.movedim(-1, 0) for part in parts]).movedim(0, -1)
 
 
-def centres(boxes: Tensor) -> Tensor:
+def centers(boxes: Tensor) -> Tensor:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
@@ -31,8 +31,13 @@ def area(boxes: Tensor) -> Tensor:
     return (x2 - x1) * (y2 - y1)
 
 
-def from_centres(centre: Tensor, size: Tensor) -> Tensor:
-    return joined(centre - size / 2, centre + size / 2)
+def from_centers(center: Tensor, size: Tensor) -> Tensor:
+    return cat_coordinates(center - size / 2, center + size / 2)
+
+
+def from_distances(points: Tensor, distances: Tensor) -> Tensor:
+    """Points [..., 2] and their distances to the left, top, right and bottom [..., 4] -> boxes."""
+    return cat_coordinates(points - distances[..., :2], points + distances[..., 2:])
 
 
 def coordinates(boxes: Tensor) -> tuple[Tensor, ...]:
@@ -49,28 +54,29 @@ def intersection(a: Tensor, b: Tensor) -> Tensor:
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
-    shared = intersection(a, b)
-    return shared / (area(a) + area(b) - shared).clamp(min=EPSILON)
+    overlap = intersection(a, b)
+    return overlap / (area(a) + area(b) - overlap).clamp(min=EPSILON)
 
 
-def hull(a: Tensor, b: Tensor) -> Tensor:
+def enclosing_box(a: Tensor, b: Tensor) -> Tensor:
     """The smallest box that holds both."""
-    return joined(torch.minimum(a[..., :2], b[..., :2]), torch.maximum(a[..., 2:], b[..., 2:]))
+    return cat_coordinates(torch.minimum(a[..., :2], b[..., :2]), torch.maximum(a[..., 2:], b[..., 2:]))
 
 
 def generalized_iou(a: Tensor, b: Tensor) -> Tensor:
-    shared = intersection(a, b)
-    union = (area(a) + area(b) - shared).clamp(min=EPSILON)
-    return shared / union - 1 + union / area(hull(a, b)).clamp(min=EPSILON)
+    overlap = intersection(a, b)
+    union = (area(a) + area(b) - overlap).clamp(min=EPSILON)
+    return overlap / union - 1 + union / area(enclosing_box(a, b)).clamp(min=EPSILON)
 
 
 def complete_iou(a: Tensor, b: Tensor) -> Tensor:
-    """IoU, less penalties for the distance between the centres and for unlike aspect ratios (Zheng et al., 2020)."""
-    overlap = iou(a, b)
-    apart = ((centres(a) - centres(b)) ** 2).sum(-1) / (sizes(hull(a, b)) ** 2).sum(-1).clamp(min=EPSILON)
+    """IoU, less penalties for the distance between the centers and for different aspect ratios (Zheng et al., 2020)."""
+    ious = iou(a, b)
+    distance = ((centers(a) - centers(b)) ** 2).sum(-1) / (sizes(enclosing_box(a, b)) ** 2).sum(-1).clamp(min=EPSILON)
     angle_a, angle_b = (torch.atan2(*coordinates(sizes(boxes).clamp(min=EPSILON))) for boxes in (a, b))
-    unlike = 4 / math.pi**2 * (angle_a - angle_b) ** 2
-    return overlap - apart - (unlike / (1 - overlap + unlike + EPSILON)).detach() * unlike
+    v = 4 / math.pi**2 * (angle_a - angle_b) ** 2
+    alpha = (v / (1 - ious + v + EPSILON)).detach()
+    return ious - distance - alpha * v
 
 
 def side_distances(points: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -84,14 +90,6 @@ def depth_inside(points: Tensor, boxes: Tensor) -> Tensor:
     """The distance from each point to its box's nearest side: positive inside, negative outside."""
     left, top, right, bottom = side_distances(points, boxes)
     return torch.minimum(torch.minimum(left, right), torch.minimum(top, bottom))
-
-
-def centerness(points: Tensor, boxes: Tensor) -> Tensor:
-    """FCOS's measure: 1 at the box's centre, falling to 0 at its sides and beyond."""
-    left, top, right, bottom = side_distances(points, boxes)
-    across = torch.minimum(left, right).relu() / torch.maximum(left, right).clamp(min=EPSILON)
-    down = torch.minimum(top, bottom).relu() / torch.maximum(top, bottom).clamp(min=EPSILON)
-    return (across * down).sqrt()
 
 
 def clip(boxes: Tensor, image_sizes: Tensor) -> Tensor:

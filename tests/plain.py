@@ -16,7 +16,7 @@ class Prior(NamedTuple):
 
 
 def priors_of(priors, image=0):
-    columns = priors.boxes[min(image, len(priors.boxes) - 1)], priors.centres[0], priors.strides, priors.valid[image]
+    columns = priors.boxes[min(image, len(priors.boxes) - 1)], priors.centers[0], priors.strides, priors.valid[image]
     return [Prior(tuple(b), *c, int(s), v) for b, c, s, v in zip(*(x.tolist() for x in columns), strict=True)]
 
 

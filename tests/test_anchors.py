@@ -10,10 +10,10 @@ from helpers import TINY
 
 from detectors.analysis.advice import Advisor
 from detectors.analysis.anchor_fit import anchor_fit
-from detectors.analysis.assignment import bare_head
+from detectors.analysis.assignment import build_head
+from detectors.analysis.assignment_stats import count_forced_and_unforced
 from detectors.analysis.changes import Change
-from detectors.analysis.coverage import both_censuses
-from detectors.analysis.hindsight import hindsight
+from detectors.analysis.error_analysis import analyse_errors
 from detectors.analysis.scenes import Scenes
 from detectors.cli.config import compose
 from detectors.data import generate_shapes, read_coco
@@ -61,8 +61,8 @@ def test_following_the_advice_changes_recall_by_what_it_said(head, controls, kin
     main = next(entry for entry in advice if entry["kind"] == kind)
     assert evidence in main["text"] and main["recall"]["after"] > main["recall"]["before"] + 0.1
     for entry in (entry for entry in advice if "overrides" in entry):
-        census, _ = both_censuses(bare_head(compose([*overrides, *entry["overrides"]])), scenes)
-        assert census.learnt[scenes.objects].mean() == entry["recall"]["after"]
+        stats, _ = count_forced_and_unforced(build_head(compose([*overrides, *entry["overrides"]]), 4), scenes)
+        assert stats.has_positive[scenes.objects].mean() == entry["recall"]["after"]
 
 
 def test_anchors_that_fit_get_no_advice_but_to_leave_out_the_idle():
@@ -77,19 +77,19 @@ def test_yolos_rule_is_advised_by_how_well_its_anchors_fit():
     assert (first["kind"], first["worthwhile"]) == ("fitted", True) and "mean IoU is 0.0" in first["text"]
 
 
-def findings(scenes, found, extra_boxes=(), head="retinanet", remedies=()):
+def findings(scenes, found, extra_boxes=(), head="retinanet", changes=()):
     """Of a run that finds the objects in `found` exactly, and scores `extra_boxes` (one an object) as highly."""
     dataset = scenes.dataset
     rows = np.concatenate([np.flatnonzero(found), np.arange(len(extra_boxes))])
     boxes = np.vstack([dataset.boxes[found], np.reshape(extra_boxes, (-1, 4))])
     detections = Detections(dataset.image_of_objects()[rows], boxes, np.ones(len(rows)), dataset.labels[rows])
-    return hindsight(compose([f"head={head}"]), scenes, detections, 100, remedies)
+    return analyse_errors(compose([f"head={head}"]), scenes, detections, 100, changes)
 
 
 def test_a_missed_size_is_blamed_on_anchors_only_if_it_lacks_them():
     scenes = scenes_of(size=(0.05, 0.45), max_aspect=1.2)
     sides, finer = np.sqrt(scenes.shapes.prod(1)), Change("scale", "adding P2", {"levels": [2, 3, 4, 5]})
-    small = findings(scenes, sides >= 8, remedies=[finer])[0]
+    small = findings(scenes, sides >= 8, changes=[finer])[0]
     assert (small["slice"], small["missed"], small["worthwhile"]) == ("under 8", 1, True)
     assert "adding P2 brings theirs to" in small["text"]
     large = findings(scenes, sides < 32)[0]
@@ -102,7 +102,7 @@ def test_a_run_that_finds_next_to_nothing_is_not_read():
     assert "Train it longer" in only["text"]
 
 
-def test_false_alarms_point_to_the_anchors_or_to_the_negatives():
+def test_false_positives_point_to_the_anchors_or_to_the_negatives():
     scenes = scenes_of()
     every, boxes = np.ones(len(scenes.boxes), bool), scenes.dataset.boxes
     assert [each["worthwhile"] for each in findings(scenes, every)] == [False, False]

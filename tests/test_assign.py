@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from detectors.analysis import census as census_module
-from detectors.analysis.assignment import bare_head, untrained_offer
-from detectors.analysis.census import take_census
-from detectors.analysis.coverage import both_censuses, coverage
+from detectors.analysis import assignment_stats
+from detectors.analysis.assignment import build_head
+from detectors.analysis.assignment_stats import count_assignments, count_forced_and_unforced
+from detectors.analysis.coverage import coverage
 from detectors.analysis.scenes import Scenes
-from detectors.analysis.shortlist import Shortlist
+from detectors.analysis.shortlist import Shortlist, subset
 from detectors.analysis.snapshot import snapshot
 from detectors.cli.config import compose
 from detectors.data import generate_shapes, read_coco_labels
@@ -53,8 +53,8 @@ ONE_LEVEL = ["head=fcos_2019", "head.levels=[4]", "recipe=quick", "recipe.image_
 
 def test_counts_match_a_case_worked_by_hand(tmp_path):
     scenes = Scenes.of(read_coco_labels(label_file(tmp_path, BY_HAND)), Resize(64, 64))
-    head = bare_head(compose(ONE_LEVEL))
-    result = coverage(head, scenes, *both_censuses(head, scenes))
+    head = build_head(compose(ONE_LEVEL), 2)
+    result = coverage(head, scenes, *count_forced_and_unforced(head, scenes, ambiguity=True))
     expected = {"objects": 5, "recall": 3 / 5, "lost_in_contests": 1 / 5, "positives_per_object": 9 / 5}
     expected |= {"ambiguous": 3 / 9, "ambiguous_other_class": 1 / 9, "priors_per_image": 16}
     expected |= {"negatives_per_positive": (48 - 9 - 2) / 9, "ignored_per_positive": 2 / 9}
@@ -64,8 +64,8 @@ def test_counts_match_a_case_worked_by_hand(tmp_path):
     assert result["by_aspect_ratio"]["3:2 to 3:1"]["recall"] == 1 / 2
 
     shot = snapshot(head, scenes, 0, has_anchors=False)
-    assert shot.unlearnt.tolist() == [False, False, False, True, True]
-    assert (shot.levels[0].contested[:, :2] + 8).tolist() == [[8, 8], [24, 8], [40, 40]]
+    assert shot.unassigned.tolist() == [False, False, False, True, True]
+    assert (shot.levels[0].ambiguous[:, :2] + 8).tolist() == [[8, 8], [24, 8], [40, 40]]
     assert shot.centerness[160, 160] == pytest.approx(1, abs=0.07)  # the middle of the smaller box, at 4 cells a pixel
 
 
@@ -76,39 +76,41 @@ def test_a_trained_models_positives_are_those_of_its_loss(choice):
     batch = batches.batch(batches.in_order()[0])
     with torch.no_grad():
         logged = model.head.losses(model(batch.images), batch)["assignment/positives_per_object"]
-    assert take_census(model, Scenes.of(dataset, resize))[0].positives.sum() == logged.total > 0
+    assert count_assignments(model, Scenes.of(dataset, resize))[0].positives.sum() == logged.total > 0
     if "guided" not in choice:
-        assert take_census(bare_head(compose([choice])), Scenes.of(dataset, resize))[0].positives.sum() == logged.total
+        assert (
+            count_assignments(build_head(compose([choice]), 4), Scenes.of(dataset, resize))[0].positives.sum()
+            == logged.total
+        )
 
 
 SHORTLISTED = [("head=retinanet",), ("head=ssd", "head.densify=[3,2]"), ("head=faster_rcnn",)]
-SHORTLISTED_HEADS = [bare_head(compose(overrides)) for overrides in SHORTLISTED]
+SHORTLISTED_HEADS = [build_head(compose(overrides), 3) for overrides in SHORTLISTED]
 
 
 @given(st.lists(boxes_on(70, 50), min_size=1, max_size=4), st.sampled_from(SHORTLISTED_HEADS), st.booleans())
 def test_every_anchor_off_the_shortlist_is_background(boxes, head, crowd):
     batch = make_batch([boxes], sizes=[(70, 50)], ignore=[[0] * crowd], slots=len(boxes))
-    offer, assigner = untrained_offer(head, batch), getattr(head, "rpn", head).assigner
-    listed = Shortlist(offer.priors, (64, 96))(
-        batch.targets.boxes[0].numpy(), batch.targets.ignore[0].numpy(), assigner.negative
-    )
-    whole = assigner(*offer)
-    assert set((offer.priors.valid & ~whole.negative)[0].nonzero()[:, 0].tolist()) <= set(listed.tolist())
-    assert torch.equal(assigner(*offer.only(listed)).objects, whole.objects[:, listed])
+    priors = head.priors(None, batch)
+    listed = Shortlist(priors)(batch.targets, head.first_stage.assigner.background_iou)
+    whole = head.assign(None, batch)
+    assert set((priors.valid & ~whole.negative)[0].nonzero()[:, 0].tolist()) <= set(listed.tolist())
+    assert torch.equal(head.assign(None, batch, subset(priors, listed)).objects, whole.objects[:, listed])
 
 
 @pytest.mark.parametrize("neck", ["fpn", "trident"])
-def test_shortlists_grouping_and_processes_change_no_count(real_data, monkeypatch, neck):
+def test_shortlists_and_grouping_change_no_count(real_data, monkeypatch, neck):
     dataset = read_coco_labels(real_data / "coco-sample/annotations/instances_val2017.json")
-    scenes, head = Scenes.of(dataset, Resize(256, 160)), bare_head(compose(["head=retinanet", f"neck={neck}"]))
+    scenes, head = (
+        Scenes.of(dataset, Resize(256, 160)),
+        build_head(compose(["head=retinanet", f"neck={neck}"]), len(dataset.classes)),
+    )
     assert dataset.crowd.any()
     counts = []
-    for least, part, threads in ((0, 2, 2), (10**9, 50, 1)):
-        monkeypatch.setattr(census_module, "GROUPS_A_PART", part)
-        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
-        monkeypatch.setattr(census_module, "SHORTLIST_FROM", least)
-        monkeypatch.setattr(census_module, "PAIRS_AT_ONCE", 2**21)
-        counts.append([vars(each) for each in both_censuses(head, scenes)])
+    for least in (0, 10**9):
+        monkeypatch.setattr(assignment_stats, "SHORTLIST_FROM", least)
+        monkeypatch.setattr(assignment_stats, "PAIRS_AT_ONCE", 2**21)
+        counts.append([vars(each) for each in count_forced_and_unforced(head, scenes, ambiguity=True)])
     np.testing.assert_equal(*counts)
 
 
@@ -123,15 +125,15 @@ def test_a_users_own_assigner_is_counted_as_it_trains():
         pass
 
     class Never(MaxIoUAssigner):
-        def __call__(self, *offer):
-            match = super().__call__(*offer)
+        def __call__(self, *inputs):
+            match = super().__call__(*inputs)
             return match._replace(objects=match.objects.clamp(max=-1))
 
     scenes = Scenes.of(generate_shapes("val", limit=8, size=(0.04, 0.3)), Resize(128, 128))
-    head, learnt = bare_head(compose(["head=retinanet"])), []
+    head, has_positive = build_head(compose(["head=retinanet"]), 4), []
     for head.assigner in (MaxIoUAssigner(), Same(), Never()):
-        learnt.append([int(census.learnt.sum()) for census in both_censuses(head, scenes)])
-    assert learnt[0][0] > learnt[0][1] > 0 and learnt[1:] == [learnt[0], [0, 0]]
+        has_positive.append([int(stats.has_positive.sum()) for stats in count_forced_and_unforced(head, scenes)])
+    assert has_positive[0][0] > has_positive[0][1] > 0 and has_positive[1:] == [has_positive[0], [0, 0]]
 
 
 def test_the_command_puts_heads_side_by_side_from_labels_alone(call, tmp_path):

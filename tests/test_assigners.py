@@ -15,6 +15,7 @@ from detectors.heads import (
     CenterBoxAssigner,
     MaxIoUAssigner,
     Points,
+    Predictions,
     RatioAssigner,
     ScaleRatioAnchors,
 )
@@ -29,7 +30,7 @@ scenes = st.lists(st.lists(st.tuples(boxes_on(), st.sampled_from([0, 0, 0, 1])),
 
 
 def assign(assigner, priors, targets):
-    return assigner(priors, targets, priors.boxes.expand(len(priors.valid), -1, -1))
+    return assigner(priors, targets, Predictions.of_priors(priors))
 
 
 def agrees_with(loop, assigner, prior, scene):
@@ -74,7 +75,8 @@ def test_center_box_by_hand():
 
 def test_level_ranges_are_the_papers_and_include_both_ends():
     priors = make_priors(Points(), levels=[3, 4, 5, 6, 7], canvas=(256, 256))
-    assert (priors.bands.unique(dim=0) * 8).tolist() == [[0, 64], [64, 128], [128, 256], [256, 512], [512, math.inf]]
+    assert [CenterBoxAssigner().limit(level) for level in range(2, 8)] == [32, 64, 128, 256, 512, 1024]
+    assert [CenterBoxAssigner(regress_ranges=[50, 70]).limit(level) for level in range(2, 6)] == [25, 50, 70, 140]
     for point, stride in ((68, 8), (72, 16)):  # each exactly 64 from every side
         match = assign(CenterBoxAssigner(), priors, make_targets([[[point - 64] * 2 + [point + 64] * 2]]))
         assert (point, point, stride) in positives(match, priors)
@@ -136,7 +138,7 @@ def test_best_anchor_by_hand():
     priors, targets = make_priors(SQUARES), make_targets([[[26, 16, 54, 44]]])
     predicted = priors.boxes.clone()
     predicted[0, 0] = torch.tensor([26, 16, 54, 42])
-    match = BestAnchorAssigner()(priors, targets, predicted)
+    match = BestAnchorAssigner()(priors, targets, Predictions(lambda: predicted, None))
     assert positives(match, priors) == {(40, 24, 16): 0}
     assert (match.objects[0] == IGNORED).nonzero().tolist() == [[0]]
     assert positives(assign(BestAnchorAssigner(0.213), priors, targets), priors) == {(44, 28, 8): 0, (40, 24, 16): 0}
@@ -167,7 +169,7 @@ def test_a_cell_keeps_its_first_object():
 
 @given(scenes)
 def test_guided_locations_equal_a_plain_loop(scene):
-    agrees_with(plain.guided_location, LocationAssigner(centre=0.25), SQUARES, scene)
+    agrees_with(plain.guided_location, LocationAssigner(center_ratio=0.25), SQUARES, scene)
 
 
 def test_guided_locations_by_hand():
@@ -181,7 +183,7 @@ def test_guided_locations_by_hand():
 @given(boxes_on())
 def test_guided_shapes_use_the_best_of_nine_trial_anchors(box):
     priors = make_priors(SQUARES)
-    ours = ShapeAssigner().overlap(torch.tensor(box).float().view(1, 1, 1, 4), priors)
+    ours = ShapeAssigner().iou(torch.tensor(box).float().view(1, 1, 1, 4), priors)
     assert ours.flatten().tolist() == pytest.approx(
         [plain.best_trial_iou(box, p.box) for p in plain.priors_of(priors)], abs=1e-5
     )

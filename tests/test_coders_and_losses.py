@@ -25,13 +25,18 @@ from detectors.heads import (
     SmoothL1Loss,
     SoftmaxLoss,
 )
-from detectors.heads.assigners.base import Match
+from detectors.heads.assigners.base import Assignment, Predictions
 from detectors.heads.grid import Priors
 from detectors.heads.guided import bounded_iou_loss
+from detectors.heads.losses.localization import centerness
 
 pairs = st.lists(st.tuples(boxes_on(), boxes_on()), min_size=1, max_size=8).map(
     lambda rows: torch.tensor(rows).float().unbind(1)
 )
+
+
+def labelled(labels):
+    return Assignment(labels, labels, None)
 
 
 def as_priors(boxes):
@@ -47,7 +52,7 @@ def test_overlaps_equal_torchvisions(pair):
 
 def test_centerness_by_hand():
     points = torch.tensor([[20.0, 10], [10, 10], [10, 4], [0, 10], [50, 30]])
-    values = geometry.centerness(points, torch.tensor([0.0, 0, 40, 20]))
+    values = centerness(points, torch.tensor([0.0, 0, 40, 20]))
     assert values.tolist() == pytest.approx([1, math.sqrt(1 / 3), math.sqrt(1 / 3 * 1 / 4), 0, 0])
 
 
@@ -64,7 +69,7 @@ def test_deltas_equal_torchvisions(pair):
 @given(box=boxes_on(), share=st.floats(0.1, 0.9))
 def test_distances_equal_torchvisions_and_decode_back(exponential, box, share):
     box, stride, coder = torch.tensor(box).float(), torch.tensor(8.0), DistanceCoder(4, exponential, pixel_scale=0.5)
-    cell = geometry.from_centres(box[:2] + share * geometry.sizes(box), torch.tensor([8.0, 8]))
+    cell = geometry.from_centers(box[:2] + share * geometry.sizes(box), torch.tensor([8.0, 8]))
     codes, in_strides = coder.encode(box, cell, stride), BoxLinearCoder().encode(cell, box)
     assert_close(2 * codes.exp() if exponential else 2 + codes, in_strides)
     assert_close(coder.decode(codes, cell, stride), box, atol=1e-3, rtol=0)
@@ -99,8 +104,8 @@ def test_class_losses_and_their_gradients_equal_the_libraries(spread):
         (SigmoidLoss(), F.binary_cross_entropy_with_logits(logits, one_hot, reduction="none").sum(-1)),
         (SoftmaxLoss(), F.cross_entropy(logits.transpose(1, 2), labels + 1, reduction="none")),
     ]:
-        assert_close(ours(logits, labels), theirs)
-        assert_close(*(torch.autograd.grad(loss.sum(), logits) for loss in (ours(logits, labels), theirs)))
+        assert_close(ours(logits, labelled(labels)), theirs)
+        assert_close(*(torch.autograd.grad(loss.sum(), logits) for loss in (ours(logits, labelled(labels)), theirs)))
 
 
 @pytest.mark.parametrize("gamma", [0, 0.5, 3])
@@ -109,18 +114,22 @@ def test_the_focal_loss_at_other_settings(gamma):
     logits = (3 * torch.randn(2, 50, 3, generator=random, dtype=torch.float64)).requires_grad_()
     labels, weights = torch.randint(-1, 3, (2, 50), generator=random), torch.rand(2, 50, generator=random).double()
     theirs = ops.sigmoid_focal_loss(logits, F.one_hot(labels + 1, 4)[..., 1:].double(), 0.4, gamma).sum(-1)
-    ours = FocalLoss(0.4, gamma)(logits, labels)
+    ours = FocalLoss(0.4, gamma)(logits, labelled(labels))
     assert_close(ours, theirs)
     assert_close(*(torch.autograd.grad(loss, logits, weights) for loss in (ours, theirs)))
     sure = torch.tensor([[[-200.0, 200], [200, -200]]], requires_grad=True)
-    assert torch.autograd.grad(FocalLoss(0.4, gamma)(sure, torch.tensor([[1, 1]])).sum(), sure)[0].isfinite().all()
+    assert (
+        torch.autograd.grad(FocalLoss(0.4, gamma)(sure, labelled(torch.tensor([[1, 1]]))).sum(), sure)[0]
+        .isfinite()
+        .all()
+    )
 
 
 @pytest.mark.parametrize(
     ("loss", "share", "each"), [(FocalLoss(), 0.01, 0.01), (SigmoidLoss(), 0.25, 0.05), (SoftmaxLoss(), 0.25, 0.05)]
 )
 def test_scores_start_at_the_objects_share(loss, share, each):
-    assert loss.probabilities(torch.tensor(loss.initial_logits(5, share))).tolist() == pytest.approx([each] * 5)
+    assert loss.probabilities(torch.tensor(loss.bias_init(5, share))).tolist() == pytest.approx([each] * 5)
 
 
 def test_hard_negatives_by_hand():
@@ -162,9 +171,9 @@ def test_random_samples_are_uniform():
     ],
 )
 def test_yolo_decoding_by_hand(coder, stride, centre, growth):
-    anchor = geometry.from_centres(torch.full((2,), 2.5 * stride), torch.tensor([10.0, 20]))
+    anchor = geometry.from_centers(torch.full((2,), 2.5 * stride), torch.tensor([10.0, 20]))
     box = coder.decode(torch.full((4,), math.log(3)), anchor, torch.tensor(float(stride)))
-    assert geometry.centres(box).tolist() == pytest.approx([centre] * 2)
+    assert geometry.centers(box).tolist() == pytest.approx([centre] * 2)
     assert geometry.sizes(box).tolist() == pytest.approx([10 * growth, 20 * growth])
 
 
@@ -172,7 +181,7 @@ def test_yolo_decoding_by_hand(coder, stride, centre, growth):
 @given(box=boxes_on(), shift=st.floats(-0.5, 0.5), ratio=st.floats(0.3, 3))
 def test_yolo_decoding_undoes_encoding(coder, box, shift, ratio):
     box, stride = torch.tensor(box).float(), torch.tensor(16.0)
-    anchor = geometry.from_centres(geometry.centres(box) + shift * coder.span * stride, geometry.sizes(box) * ratio)
+    anchor = geometry.from_centers(geometry.centers(box) + shift * coder.span * stride, geometry.sizes(box) * ratio)
     assert_close(coder.decode(coder.encode(box, anchor, stride), anchor, stride), box, atol=1e-3, rtol=0)
 
 
@@ -195,8 +204,8 @@ def test_the_darknet_loss_has_darknets_gradient():
 
 
 def test_objectness_by_hand():
-    predicted = torch.tensor([[[0.0, 0, 10, 5]] * 3])  # an IoU of 1/2 with the object
-    match = Match(torch.tensor([[0, -1, -2]]), torch.tensor([[0, -1, -1]]), torch.tensor([[[0.0, 0, 10, 10]] * 3]))
+    predicted = Predictions(lambda: torch.tensor([[[0.0, 0, 10, 5]] * 3]), None)  # an IoU of 1/2 with the object
+    match = Assignment(torch.tensor([[0, -1, -2]]), torch.tensor([[0, -1, -1]]), torch.tensor([[[0.0, 0, 10, 10]] * 3]))
     logits = torch.full((1, 3), math.log(3))
     hit, miss = -math.log(0.75), -math.log(0.25)
     assert Objectness()(logits, match, None, predicted)[0].tolist() == pytest.approx([hit, miss, 0])

@@ -144,13 +144,12 @@ def test_sgd_survives_a_first_step_that_float16_skips():
 @pytest.mark.parametrize("head", HEADS)
 def test_bfloat16_leaves_geometry_and_losses_in_float32(head):
     model, given = make_model(f"head={head}"), batch()
-    dense = getattr(model.head, "rpn", model.head)
     exact = quotients(model.head.losses(model(given.images), given))
     with devices.autocast(torch.device("cpu"), torch.bfloat16):
         outputs = model(given.images)
         predictions = getattr(outputs, "rpn", outputs)
         priors = model.head.priors(outputs, given)
-        match = dense.assigner(priors, given.targets, priors.boxes.expand(2, -1, -1))
+        match = model.head.assign(outputs, given)
         values = quotients(model.head.losses(outputs, given))
         found = model.head.detect(outputs, given, Selection(score_floor=0))
     assert getattr(predictions, "logits", predictions).dtype == torch.bfloat16

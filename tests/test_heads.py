@@ -10,9 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from detectors.bench.timing import random_batch
 from detectors.errors import UserError
+from detectors.heads.grid import Priors
 from detectors.heads.guided import Adaption
-from detectors.heads.postprocess import Detected, Selection
-from detectors.heads.predictors import Output, Predictions
+from detectors.heads.postprocess import Selection
+from detectors.heads.predictors import DenseOutputs, Output
 from detectors.training.step import quotients
 
 SCENE = [[[10, 8, 50, 40], [60, 20, 90, 60]], [[4, 4, 30, 34]]]
@@ -67,7 +68,7 @@ def test_detections_are_sorted_and_stay_on_their_image(head):
 
 
 def test_output_rows_run_by_row_then_column_then_prior():
-    layer = Output(1, per_cell=2, starts=[0.0], kernel=1)
+    layer = Output(1, per_cell=2, bias_init=[0.0], kernel=1)
     layer.weight.data.fill_(1)
     layer.bias.data = torch.tensor([0, 0.5])
     assert layer.rows(torch.tensor([[[[1.0, 2], [3, 4]]]]), 2).flatten().tolist() == [1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5]
@@ -76,7 +77,7 @@ def test_output_rows_run_by_row_then_column_then_prior():
 def test_fcos_loss_by_hand():
     """Of 4 points, (16, 16) is in the box, with centerness 1/2. Outputs are 0, so its box is 128 px square."""
     head = make_model("head=fcos", "head.levels=[5]", classes=1).head
-    outputs = Predictions(torch.zeros(1, 4, 1), torch.zeros(1, 4, 4), torch.zeros(1, 4, 1))
+    outputs = DenseOutputs(torch.zeros(1, 4, 1), torch.zeros(1, 4, 4), torch.zeros(1, 4, 1))
     terms = head.losses(outputs, make_batch([[[8, 8, 32, 32]]], canvas=(64, 64)))
     assert [x.item() for x in terms["loss/class"]] == pytest.approx([(0.25 + 3 * 0.75) / 4 * math.log(2), 1])
     assert [x.item() for x in terms["loss/box"]] == pytest.approx([(1 - 24**2 / 128**2) / 2, 1 / 2])
@@ -87,7 +88,7 @@ def test_ssd_loss_by_hand():
     """Each of 4 cells has one 16 px square, and one of 28 px. The box is the first square, 2 px to the right."""
     prior = ["head.prior.min_scale=0.25", "head.prior.max_scale=0.75", "head.prior.ratios=[1]"]
     head = make_model("head=ssd", "head.levels=[5]", *prior, classes=2).head
-    outputs = Predictions(torch.zeros(1, 8, 3), torch.zeros(1, 8, 4), torch.zeros(1, 8, 0))
+    outputs = DenseOutputs(torch.zeros(1, 8, 3), torch.zeros(1, 8, 4), torch.zeros(1, 8, 0))
     values = quotients(head.losses(outputs, make_batch([[[10, 8, 26, 24]]], canvas=(64, 64))))
     assert values["loss/class"].item() == pytest.approx((1 + 3) * math.log(3))
     assert values["loss/box"].item() == pytest.approx(10 * 2 / 16 - 0.5)
@@ -99,7 +100,7 @@ def test_roi_loss_by_hand():
     for parameter in stage.parameters():
         parameter.data.zero_()
     boxes = torch.tensor([[[6.0, 10, 46, 50], [60, 0, 90, 30], [10, 10, 50, 50]]])
-    proposals = Detected(boxes, torch.ones(1, 3), torch.tensor([[0, 0, -1]]))
+    proposals = Priors.of_boxes(boxes, torch.tensor([[True, True, False]]))
     values = quotients(stage.losses(torch.zeros(1, 510, 32), proposals, make_batch([[[10, 10, 50, 50]]])))
     assert values["loss/class"].item() == pytest.approx(3 * math.log(4) / 2)
     assert values["loss/box"].item() == pytest.approx(10 * 4 / 40 / 2)

@@ -11,13 +11,13 @@ from detectors.boxes import sizes
 from detectors.data.clustering import fit_anchors
 from detectors.errors import UserError
 from detectors.heads import ListedAnchors, Points, ScaleRatioAnchors, SSDAnchors
-from detectors.heads.priors import densified
+from detectors.heads.grid import densified
 
 
 def test_points_have_exact_strides_on_cocos_canvas():
     priors = make_priors(Points(), levels=[3, 4, 5, 6, 7], canvas=(800, 1344))
     assert priors.counts == (100 * 168, 50 * 84, 25 * 42, 13 * 21, 7 * 11)
-    assert priors.centres[0, [0, 1, 168, -1]].tolist() == [[4, 4], [12, 4], [4, 12], [1344, 832]]
+    assert priors.centers[0, [0, 1, 168, -1]].tolist() == [[4, 4], [12, 4], [4, 12], [1344, 832]]
     assert not priors.valid[0, -1]
 
 

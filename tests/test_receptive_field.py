@@ -8,9 +8,9 @@ import torch
 from helpers import NECKS, make_model
 from torch import nn
 
-from detectors.analysis.effective_field import EffectiveField, Spot, measure
-from detectors.analysis.probe import HeldStatistics, Probe, influence
-from detectors.analysis.receptive_field import Survey, check_rules
+from detectors.analysis.effective_field import Cell, EffectiveField, measure
+from detectors.analysis.probe import FrozenNormStatistics, Probe, input_gradient
+from detectors.analysis.receptive_field import ReceptiveFields, check_rules
 from detectors.analysis.scenes import Scenes
 from detectors.analysis.theoretical_field import Span, support, theoretical_fields
 from detectors.backbones import ResNet
@@ -54,7 +54,7 @@ def test_a_field_worked_by_hand_survives_zero_weights_and_shut_relus():
     nn.init.zeros_(layers[4].weight)
     nn.init.constant_(layers[0].bias, -100)
     (field,) = theoretical_fields(Maps(layers), [4])
-    assert set(field.spans) == {Span(-14, 17)} and (field.size, field.centre) == (31, 1.5)
+    assert set(field.spans) == {Span(-14, 17)} and (field.size, field.center) == (31, 1.5)
     assert not layers[4].weight.any()  # the network itself is left alone
 
 
@@ -65,7 +65,7 @@ def test_a_field_worked_by_hand_survives_zero_weights_and_shut_relus():
 )
 def test_resnets_have_their_known_fields_centred_on_a_cells_first_pixel(depth, sizes):
     fields = theoretical_fields(Maps(ResNet(depth, width=8)), [4, 8, 16, 32])
-    assert [(field.size, field.centre) for field in fields] == [(size, 0.5) for size in sizes]
+    assert [(field.size, field.center) for field in fields] == [(size, 0.5) for size in sizes]
 
 
 # The tiny ResNet's maps of stride 8, 16 and 32 see 51, 99 and 195 pixels. A 3x3 convolution adds two strides, or on an
@@ -92,8 +92,8 @@ def test_each_3x3_of_the_head_adds_two_strides(head, convolutions):
 
 
 def test_top_down_fusion_centres_a_fine_cell_as_its_coarse_cell_is():
-    # Four cells of P3, with left edges at 0, 8, 16 and 24, share the cell of C5 that is centred on 0.5.
-    assert fields_of("head.levels=[3]")[0].centre == 0.5 - 12
+    # Four cells of P3, with left edges at 0, 8, 16 and 24, share the cell of C5 that is centered on 0.5.
+    assert fields_of("head.levels=[3]")[0].center == 0.5 - 12
 
 
 def test_timm_backbones():
@@ -108,8 +108,8 @@ def test_the_real_gradient_fills_the_theoretical_field_exactly(neck):
     probe = Probe(make_model(f"neck={neck}", "head.levels=[3,4]"))
     theory = theoretical_fields(probe, [level.stride for level in probe.levels])
     fields = [EffectiveField(level.stride) for level in probe.levels]
-    spots = [Spot(0, level, x, 16, field) for level, field in enumerate(fields) for x in (368, 376, 384, 392)]
-    measure(probe, lambda _: noise(64, 768), spots)
+    cells = [Cell(0, level, x, 16, field) for level, field in enumerate(fields) for x in (368, 376, 384, 392)]
+    measure(probe, lambda _: noise(64, 768), cells)
     for field, expected in zip(fields, theory, strict=True):
         assert [span for _, span in field.supports] == [expected.span_of(cell) for cell, _ in field.supports] != []
 
@@ -117,16 +117,16 @@ def test_the_real_gradient_fills_the_theoretical_field_exactly(neck):
 def test_held_statistics_keep_the_values_and_cut_the_link_to_far_pixels():
     norm, image = nn.GroupNorm(1, 3), noise(8, 16).float().requires_grad_()
     nn.init.normal_(norm.weight), nn.init.normal_(norm.bias)
-    with HeldStatistics():
+    with FrozenNormStatistics():
         held = norm(image)
     torch.testing.assert_close(held, norm(image))
-    assert support(influence(norm(image)[0, :, 4, 4], image), 4, 1) == Span(-4, 12)
-    assert support(influence(held[0, :, 4, 4], image), 4, 1) == Span(0, 1)
+    assert support(input_gradient(norm(image)[0, :, 4, 4], image), 4, 1) == Span(-4, 12)
+    assert support(input_gradient(held[0, :, 4, 4], image), 4, 1) == Span(0, 1)
 
 
 def gaussian(side, x, y, sigma):
-    centres = torch.arange(side) + 0.5
-    return torch.exp(-((centres[None] - x) ** 2 + (centres[:, None] - y) ** 2) / (2 * sigma**2))
+    centers = torch.arange(side) + 0.5
+    return torch.exp(-((centers[None] - x) ** 2 + (centers[:, None] - y) ** 2) / (2 * sigma**2))
 
 
 def test_a_gaussians_sizes_and_centre_wherever_its_cell_lies():
@@ -136,14 +136,14 @@ def test_a_gaussians_sizes_and_centre_wherever_its_cell_lies():
     field.add(torch.zeros(256, 256), 3, 3)
     assert field.size_by_mass == pytest.approx(4 * 12, rel=0.005)
     assert field.size_by_peak == pytest.approx(math.sqrt(-2 * math.pi * math.log(0.0455)) * 12, rel=0.005)
-    assert field.centre == pytest.approx((-3, 2), abs=0.01)
+    assert field.center == pytest.approx((-3, 2), abs=0.01)
     assert not field.cut_off and len(field.supports) == 2
 
 
 def test_a_field_that_the_image_cuts_off_says_so_until_a_margin_holds_it():
     probe, cut, whole = Probe(make_model("neck=single")), EffectiveField(16), EffectiveField(16)
-    measure(probe, lambda _: noise(64, 64), [Spot(0, 0, 32, 32, cut)])
-    measure(probe, lambda _: noise(64, 64), [Spot(0, 0, 32, 32, whole)], margin=150)
+    measure(probe, lambda _: noise(64, 64), [Cell(0, 0, 32, 32, cut)])
+    measure(probe, lambda _: noise(64, 64), [Cell(0, 0, 32, 32, whole)], margin=150)
     assert cut.cut_off and cut.support_cut_off and not whole.cut_off and not whole.support_cut_off
     assert cut.size_by_mass < 64 < whole.size_by_mass < 291
 
@@ -176,9 +176,11 @@ def labels(tmp_path):
 def test_a_class_is_measured_at_its_own_logit_on_its_own_level_under_its_most_central_object(labels):
     probe = Probe(make_model("head=ssd", "head.levels=[3,4]", classes=2))
     scenes = Scenes.of(read_coco_labels(labels), Resize(128, 128))
-    spots = Survey(probe, scenes, np.array([[1, 0], [2, 0], [0, 1]]), anchored=True).class_spots(2, 1, scored=2)
-    assert [(spot.level, spot.x, spot.y) for spot in spots] == [(0, 67.5, 67.5), (1, 55, 75)]
-    assert [["background", "small", "large"][spot.channel] for spot in spots] == ["small", "large"]
+    cells = ReceptiveFields(probe, scenes, np.array([[1, 0], [2, 0], [0, 1]]), anchored=True).class_cells(
+        2, 1, scored=2
+    )
+    assert [(cell.level, cell.x, cell.y) for cell in cells] == [(0, 67.5, 67.5), (1, 55, 75)]
+    assert [["background", "small", "large"][cell.channel] for cell in cells] == ["small", "large"]
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from torchvision.ops.poolers import LevelMapper
 
 from detectors.heads import RoIStage, nms
 from detectors.heads.deformable import deformable_3x3
-from detectors.heads.postprocess import Selection, highest, select
+from detectors.heads.postprocess import NMS, Selection, topk
 from detectors.heads.roi_align import cell_table, roi_align
 from detectors.necks.base import pyramid
 
@@ -46,7 +46,9 @@ def test_level_formula():
 def test_selection_by_hand():
     boxes = torch.tensor([[0.0, 0, 10, 10], [0, 1, 10, 11], [40, 40, 70, 70], [60, 0, 70, 10], [20, 20, 30, 30]])
     scores = torch.tensor([[[0.9, 0], [0.8, 0.7], [0.6, 0], [0.95, 0], [0.0005, 0]]])
-    found = select(scores, lambda prior, label: boxes[prior], torch.tensor([[50.0, 50]]), Selection(max_detections=5))
+    found = NMS()(
+        scores, lambda prior, label: boxes[prior], None, torch.tensor([[50.0, 50]]), Selection(max_detections=5)
+    )
     # The second box is suppressed in one class only, the third clipped, the fourth off the image, the last too faint.
     assert found.labels.tolist() == [[0, 1, 0, -1, -1]]
     assert found.boxes[0, :3].tolist() == [[0, 0, 10, 10], [0, 1, 10, 11], [40, 40, 50, 50]]
@@ -54,11 +56,11 @@ def test_selection_by_hand():
 
 
 @pytest.mark.parametrize(("total", "count"), [(5, 9), (60, 50), (7919, 10), (1200, 10), (4096, 1)])
-def test_highest_equals_a_sort(total, count):
+def test_topk_equals_a_sort(total, count):
     scores = torch.rand(3, total, generator=torch.Generator().manual_seed(0))
     scores[1] = scores[1].sort().values  # the best lie side by side,
     scores[2] = (scores[2] * 20).round()  # or tie
-    top, index = highest(scores, count)
+    top, index = topk(scores, count)
     assert torch.equal(top, scores.sort(descending=True).values[:, :count])
     assert torch.equal(scores.gather(1, index), top) and all(len(row.unique()) == len(row) for row in index)
 
@@ -72,23 +74,23 @@ def greedy_nms(boxes, scores, labels, iou, keep):
 
 
 @given(st.integers(0, 1000), st.sampled_from([1, 8, 30, 200]), st.sampled_from([1, 3, 40]), st.sampled_from([16, 8192]))
-def test_survivors_equal_a_plain_loop(seed, keep, classes, boxes_a_call):
+def test_batched_nms_equal_a_plain_loop(seed, keep, classes, boxes_a_call):
     random = torch.Generator().manual_seed(seed)
     boxes = random_boxes(random, (4, 120), 30, 20) + torch.tensor([0, 0, 10, 10])
     boxes[1] = boxes[1, torch.arange(120) // 15] + boxes[0] / 50  # eight clusters, of which few boxes survive
     scores = torch.randint(50, (4, 120), generator=random) / 50  # with ties
     labels = torch.randint(-1, classes, (4, 120), generator=random)
     labels[2, 5:], labels[3], boxes[3] = -1, -1, torch.nan
-    with patch.dict(nms.BOXES_A_CALL, cpu=boxes_a_call):
-        found = nms.survivors(boxes, scores, labels, 0.3, keep)
+    with patch.dict(nms.BOXES_PER_CALL, cpu=boxes_a_call):
+        found = nms.batched_nms(boxes, scores, labels, 0.3, keep)
     assert found.tolist() == [greedy_nms(*image, 0.3, keep) for image in zip(boxes, scores, labels, strict=True)]
 
 
 def test_a_gpus_batch_takes_one_call_of_nms_that_sees_few_of_its_candidates():
     random = torch.Generator().manual_seed(0)
     boxes, labels = random_boxes(random, (16, 3000), 1000, 100), torch.randint(80, (16, 3000), generator=random)
-    with patch.dict(nms.BOXES_A_CALL, cpu=nms.BOXES_A_CALL["cuda"]), patch.object(nms, "nms", wraps=ops.nms) as spy:
-        found = nms.survivors(boxes, torch.rand(16, 3000, generator=random), labels, 0.6, 100)
+    with patch.dict(nms.BOXES_PER_CALL, cpu=nms.BOXES_PER_CALL["cuda"]), patch.object(nms, "nms", wraps=ops.nms) as spy:
+        found = nms.batched_nms(boxes, torch.rand(16, 3000, generator=random), labels, 0.6, 100)
     assert (found >= 0).all() and spy.call_count == 1 and len(spy.call_args.args[0]) <= 16 * 200
 
 

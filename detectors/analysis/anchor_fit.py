@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from detectors.analysis.scenes import spread
 from detectors.data.clustering import as_stored, fit_anchors, shape_iou
 from detectors.errors import require
+from detectors.heads.anchors import MAX_ANCHORS
 
-MOST_ANCHORS = 100
-CURVE_UP_TO, MOST_FOR_CURVE = 15, 3000  # anchors; and boxes that its other points are fitted to
+MAX_CURVE_K = 15  # the curve of mean IoU against k ends here
+MAX_CURVE_BOXES = 3000  # that its points are fitted to
 BOXES_AT_ONCE = 50_000
 
 
@@ -22,12 +23,12 @@ def fit_of(shapes: NDArray, anchors: NDArray) -> dict[str, Any]:
 
 
 def anchor_fit(shapes: NDArray, k: int, seed: int, hand_set: Mapping[str, NDArray]) -> dict[str, Any]:
-    """The very anchors that `head/prior=kmeans` would fit, beside hand-set ones and other values of k."""
-    require(type(k) is int and 0 < k <= MOST_ANCHORS, f"k={k} must be a whole number from 1 to {MOST_ANCHORS}.")
+    """The anchors that `head/prior=kmeans` would fit, beside hand-set ones and other values of k."""
+    require(type(k) is int and 0 < k <= MAX_ANCHORS, f"k={k} must be a whole number from 1 to {MAX_ANCHORS}.")
     require(type(seed) is int and seed >= 0, f"seed={seed} must be a whole number from 0.")
     fitted = fit_of(shapes, as_stored(fit_anchors(shapes, k, seed)))
-    sample = shapes[spread(np.arange(len(shapes)), MOST_FOR_CURVE)]
-    others = [n for n in range(1, min(CURVE_UP_TO, len(np.unique(sample, axis=0))) + 1) if n != k]
+    sample = shapes[spread(np.arange(len(shapes)), MAX_CURVE_BOXES)]
+    others = [n for n in range(1, min(MAX_CURVE_K, len(np.unique(sample, axis=0))) + 1) if n != k]
     curve = {n: fit_of(shapes, fit_anchors(sample, n, seed, restarts=3))["mean_iou"] for n in others}
     return fitted | {
         "boxes": len(shapes),

@@ -1,133 +1,124 @@
-"""Runs a head's own priors and assigner on labels, and keeps what training throws away: who else claimed a prior.
+"""What the diagnostics need of a head: its priors, its own `assign`, and which of the positives are ambiguous.
 
-For two stages it is the RPN's. R counts a batch's rows: its images, once for each branch of the neck.
+For two stages these are the RPN's. R counts a batch's rows: its images, once for each branch of the neck.
 """
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from detectors.boxes import sizes
 from detectors.data.batch import Batch, Targets
-from detectors.heads import Assigner, BestAnchorAssigner, DenseHead, GuidedHead, Head, TwoStageHead
-from detectors.heads.branches import Branched
-from detectors.heads.grid import Priors
+from detectors.errors import UserError
+from detectors.heads import Assigner, Assignment, Head, Predictions, Priors
+from detectors.heads.grid import PriorGrid
 from detectors.model import Detector, build_detector
 
-_LEAST_BACKBONE = {"_target_": "detectors.backbones.ResNet", "depth": 10, "width": 8}
+_SMALLEST_BACKBONE = {"_target_": "detectors.backbones.ResNet", "depth": 10, "width": 8}
 
 
-def bare_head(config: Mapping[str, Any]) -> Head:
-    """The experiment's head on the least of networks, which is quick to build and has the same priors."""
-    return build_detector(_LEAST_BACKBONE, config["neck"] | {"channels": 8}, config["head"], 1).head
+def build_head(config: Mapping[str, Any], num_classes: int) -> Head:
+    """The experiment's head with 8 channels. It has the same priors and assigner, and is quick to build."""
+    return build_detector(_SMALLEST_BACKBONE, config["neck"] | {"channels": 8}, config["head"], num_classes).head
 
 
-def first_stage(head: Head) -> Any:
-    """The part that has the priors and the `assigner`."""
-    head = head.head if isinstance(head, Branched) else head
-    return head.rpn if isinstance(head, TwoStageHead) else head
+def head_of(model: Head | Detector) -> Head:
+    return model.head if isinstance(model, Detector) else model
 
 
-def reliance_on_predictions(head: Head) -> str | None:
-    """What stands in for the network in an `untrained_offer`, where that matters."""
-    if isinstance(first_stage(head), GuidedHead):
-        return "predicts its anchors. Here they are its base squares"
-    if isinstance(first_stage(head).assigner, BestAnchorAssigner):
-        return "ignores priors by their predicted boxes. Here those are the anchors"
-    return None
+def prior_grid(head: Head) -> PriorGrid | None:
+    """None for a head whose priors do not sit on the feature maps' cells, such as YOLOv1."""
+    return getattr(head.first_stage, "grid", None)
 
 
-class Offer(NamedTuple):
-    """An assigner's arguments."""
-
-    priors: Priors
-    targets: Targets
-    predicted: Tensor
-
-    def only(self, index: NDArray[np.int64]) -> "Offer":
-        """Just these priors, as if they were one map's."""
-        kept, priors = torch.from_numpy(index), self.priors
-        boxes, centres, valid = (x.index_select(1, kept) for x in (priors.boxes, priors.centres, priors.valid))
-        strides, bands = priors.strides.index_select(0, kept), priors.bands.index_select(0, kept)
-        subset = Priors(boxes, centres, valid, strides, bands, (len(index),), (1,), priors.image_areas)
-        return Offer(subset, self.targets, self.predicted.index_select(1, kept))
+def predicts_anchors(head: Head) -> bool:
+    return getattr(head.first_stage, "predicts_anchors", False)
 
 
-def branched(head: Head, batch: Batch) -> Batch:
-    return head.train().repeated(batch) if isinstance(head, Branched) else batch
+def assigner_of(head: Head) -> Assigner:
+    """For a head that has its rule in `assign` itself, the base class, which offers no variants."""
+    return getattr(head.first_stage, "assigner", Assigner())
 
 
-def untrained_offer(head: Head, batch: Batch) -> Offer:
-    """As training starts: every code is zero, and Guided Anchoring's anchors are its base squares."""
-    stage, batch = first_stage(head), branched(head, batch)
-    if not isinstance(stage, DenseHead):
-        priors = stage.priors(None, batch)
-        return Offer(priors, batch.targets, priors.boxes)
-    priors = stage.grid(batch.images.shape[2:], batch.sizes)
-    predicted = stage.coder.decode(torch.zeros(4), priors.boxes, priors.strides)
-    return Offer(priors, batch.targets, predicted.expand(len(batch.sizes), -1, -1))
+def with_assigner(head: Head, assigner: Any) -> Head:
+    """A copy of the head that shares its weights."""
+    variant = copy.deepcopy(head, {id(parameter): parameter for parameter in head.parameters()})
+    variant.first_stage.assigner = assigner
+    return variant
+
+
+def without_forcing(head: Head) -> Head:
+    """The head itself, if its assigner forces no matches."""
+    own = assigner_of(head)
+    return head if own.without_forcing() == own else with_assigner(head, own.without_forcing())
+
+
+def priors_of(head: Head, outputs: Any, batch: Batch) -> Priors:
+    """As in training. `outputs` is None for an untrained head."""
+    priors = head.train().priors(outputs, batch)
+    if priors is None:
+        raise UserError(f"{type(head.first_stage).__name__} has no priors to show. Choose another head.")
+    return priors
 
 
 @torch.no_grad()
-def trained_offer(model: Detector, batch: Batch) -> tuple[Offer, Any]:
-    """From the network's predictions on real pixels, which come second."""
-    outputs, stage = model.train()(batch.images), first_stage(model.head)
-    outputs, batch = getattr(outputs, "rpn", outputs), branched(model.head, batch)
-    priors = stage.priors(outputs, batch)
-    dense = isinstance(stage, DenseHead)
-    predicted = stage.coder.decode(outputs.codes, priors.boxes, priors.strides) if dense else priors.boxes
-    return Offer(priors, batch.targets, predicted), outputs
+def training_outputs(model: Detector, batch: Batch) -> Any:
+    return model.train()(batch.images)
 
 
-@dataclass
-class _Clerk(Assigner):
-    """Passes on another assigner's bids, and notes the claims among them."""
+def reliance_on_predictions(head: Head, batch: Batch) -> str | None:
+    """What stands in for the network in an untrained head's assignment, where that matters."""
+    if predicts_anchors(head):
+        return "predicts its anchors. Here they are its base squares"
+    read: set[str] = set()
 
-    assigner: Assigner
-    slots_seen: int = 0
-    claims: list[NDArray[np.int64]] = field(default_factory=list)
+    def watched(priors: Priors, targets: Targets, predictions: Predictions) -> Assignment:
+        assignment = assigner_of(head)(priors, targets, predictions)
+        read.update(predictions.computed)
+        return assignment
 
-    def bids(self, boxes: Tensor, priors: Priors, predicted: Tensor) -> Tensor:
-        bids = self.assigner.bids(boxes, priors, predicted)
-        row, slot, prior = np.unravel_index(np.flatnonzero(bids.numpy() > 0), bids.shape)
-        self.claims.append(np.stack([row, slot + self.slots_seen, prior]))
-        self.slots_seen += boxes.shape[1]
-        return bids
-
-
-class Outcome(NamedTuple):
-    objects: NDArray[np.int64]  # [R, N] the slot that each prior learns, BACKGROUND or IGNORED
-    contested: NDArray[np.bool_]  # [R, N] positives that another object claimed too
-    contested_by_other_class: NDArray[np.bool_]  # [R, N]
-    claiming: NDArray[np.bool_]  # [R, G] objects that claimed a prior, whether or not they got it
+    with_assigner(head, watched).train().assign(None, batch)
+    if read:
+        return f"assigns by its predicted {' and '.join(sorted(read))}. Here those come from the initial bias"
+    return None
 
 
-def outcome(assigner: Assigner, offer: Offer) -> Outcome:
-    clerk = _Clerk(assigner)
-    objects, labels = clerk(*offer).objects.numpy(), offer.targets.labels.numpy()
-    if type(assigner).__call__ is not Assigner.__call__:  # a user's own, which settles claims in its own way
-        objects = assigner(*offer).objects.numpy()
-    row, slot, prior = claims = np.concatenate(clerk.claims, axis=1)
-    row, slot, prior = claims[:, offer.targets.is_object.numpy()[row, slot] & (objects[row, prior] >= 0)]
-    result = Outcome(
-        objects, np.zeros(objects.shape, bool), np.zeros(objects.shape, bool), np.zeros(labels.shape, bool)
-    )
-    lost, other_class = slot != objects[row, prior], labels[row, slot] != labels[row, objects[row, prior]]
-    result.contested[row[lost], prior[lost]] = True
-    result.contested_by_other_class[row[other_class], prior[other_class]] = True
-    result.claiming[row, slot] = True
+class Ambiguity(NamedTuple):
+    """Where several objects wanted one prior."""
+
+    ambiguous: NDArray[np.bool_]  # [R, N] positives that are a candidate of another object too
+    other_class: NDArray[np.bool_]  # [R, N] those where such an object is of another class
+    has_candidate: NDArray[np.bool_]  # [R, G] objects with a candidate, whether or not they got it
+
+
+def ambiguity_of(assignment: Assignment, targets: Targets) -> Ambiguity | None:
+    """None if the assignment does not give its candidates."""
+    if assignment.candidates is None:
+        return None
+    objects = assignment.objects.numpy()
+    labels = np.tile(targets.labels.numpy(), (len(objects) // len(targets.labels), 1))
+    result = Ambiguity(np.zeros(objects.shape, bool), np.zeros(objects.shape, bool), np.zeros(labels.shape, bool))
+    first_slot = 0
+    for candidates in assignment.candidates():
+        row, slot, prior = np.unravel_index(np.flatnonzero(candidates.numpy()), candidates.shape)
+        row, slot, prior = np.stack([row, first_slot + slot, prior])[:, objects[row, prior] >= 0]
+        lost = slot != objects[row, prior]
+        other_class = labels[row, slot] != labels[row, objects[row, prior]]
+        result.ambiguous[row[lost], prior[lost]] = True
+        result.other_class[row[other_class], prior[other_class]] = True
+        result.has_candidate[row, slot] = True
+        first_slot += candidates.shape[1]
     return result
 
 
 def in_first_cells(priors: Priors) -> NDArray[np.int64]:
     """[S] the index of each prior in each map's first cell."""
-    firsts = np.cumsum([0, *priors.counts])
-    return np.concatenate([first + np.arange(count) for first, count in zip(firsts, priors.per_cell, strict=False)])
+    starts = np.cumsum([0, *priors.counts])
+    return np.concatenate([start + np.arange(count) for start, count in zip(starts, priors.per_cell, strict=False)])
 
 
 def cell_shapes(priors: Priors) -> NDArray[np.float64]:

@@ -15,15 +15,19 @@ LEVELS = range(2, 8)
 
 
 class Change(NamedTuple):
+    """One change to a head's config."""
+
     kind: str  # scale, ratio, densify, fitted or idle
-    words: str  # fits before "brings that to"
+    description: str  # fits before "brings that to"
     settings: dict[str, Any]  # by dotted key below `head`
 
     @property
     def overrides(self) -> list[str]:
-        settings, chosen = self.settings, []
+        settings = self.settings
+        chosen = []
         if "prior" in settings:
-            chosen, settings = ["head/prior=kmeans"], {f"prior.{key}": settings["prior"][key] for key in ("k", "sizes")}
+            chosen = ["head/prior=kmeans"]
+            settings = {f"prior.{key}": settings["prior"][key] for key in ("k", "sizes")}
         return chosen + [f"head.{key}={json.dumps(value, separators=(',', ':'))}" for key, value in settings.items()]
 
     def applied(self, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,21 +38,23 @@ class Change(NamedTuple):
 
 
 def additions(head: Mapping[str, Any], anchors: NDArray, unmatched: NDArray) -> Iterator[Change]:
-    """
+    """Ways to add anchors: each of the prior's keys that lists scales, ratios or sizes, a finer level, or `densify`.
+
     Args:
         anchors: [S, 2] the head's widths and heights in pixels.
         unmatched: [U, 2] those of the objects that match none.
     """
-    prior, sides = head["prior"], np.sqrt(anchors.prod(1))
+    prior = head["prior"]
+    sides = np.sqrt(anchors.prod(1))
     if "scales" in prior:
         for step in SCALE_STEPS:
             for end, side, factor in ((min, sides.min(), 1 / step), (max, sides.max(), step)):
                 scales = sorted([*prior["scales"], round(end(prior["scales"]) * factor, 3)])
-                words = f"adding scale {round(end(prior['scales']) * factor, 3):g} ({side * factor:.0f} px)"
-                yield Change("scale", words, {"prior.scales": scales})
+                description = f"adding scale {round(end(prior['scales']) * factor, 3):g} ({side * factor:.0f} px)"
+                yield Change("scale", description, {"prior.scales": scales})
         if (finer := head["levels"][0] - 1) in LEVELS:
-            words = f"adding level P{finer} (from {sides.min() / 2:.0f} px)"
-            yield Change("scale", words, {"levels": [finer, *head["levels"]]})
+            description = f"adding level P{finer} (from {sides.min() / 2:.0f} px)"
+            yield Change("scale", description, {"levels": [finer, *head["levels"]]})
     if "first_scale" in prior:
         for step in SCALE_STEPS:
             scale = round((prior["first_scale"] or prior["min_scale"]) / step, 3)
@@ -57,21 +63,26 @@ def additions(head: Mapping[str, Any], anchors: NDArray, unmatched: NDArray) -> 
             )
     if "ratios" in prior:
         for ratio in LONG_RATIOS:
-            tall, wide = (f"1:{ratio}", ratio), (f"{ratio}:1", round(1 / ratio, 4))  # as width:height
+            tall = (f"1:{ratio}", ratio)  # named as width:height
+            wide = (f"{ratio}:1", round(1 / ratio, 4))
             for added in ([tall], [wide], [tall, wide]):
                 if not any(np.isclose(prior["ratios"], value, rtol=0.01).any() for _, value in added):
-                    words = f"adding ratio {' and '.join(name for name, _ in added)}"
-                    yield Change("ratio", words, {"prior.ratios": [*prior["ratios"], *(value for _, value in added)]})
+                    description = f"adding ratio {' and '.join(name for name, _ in added)}"
+                    yield Change(
+                        "ratio", description, {"prior.ratios": [*prior["ratios"], *(value for _, value in added)]}
+                    )
     if "sizes" in prior and len(unmatched):
         unit = 1 if "k" in prior else prior.get("pixel_scale", 1)  # fitted sizes are in pixels already
         for width, height in fit_anchors(unmatched, min(3, len(np.unique(unmatched, axis=0)))).tolist():
             kind = "ratio" if max(width, height) > 3 * min(width, height) else "scale"
             sizes = [*prior["sizes"], as_stored(np.array([width, height]) / unit).tolist()]
             yield Change(kind, f"adding an anchor of {width:.0f}x{height:.0f} px", {"prior.sizes": sizes})
-    if not head["densify"]:
+    if not head.get("densify"):
         for factors in ([2], [2, 2], [3], [4, 2]):
-            words = f"repeating the smallest anchors {' and the next '.join(f'{n}x{n}' for n in factors)} in a cell"
-            yield Change("densify", words, {"densify": factors})
+            description = (
+                f"repeating the smallest anchors {' and the next '.join(f'{n}x{n}' for n in factors)} in a cell"
+            )
+            yield Change("densify", description, {"densify": factors})
 
 
 def removals(head: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:

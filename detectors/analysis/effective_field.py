@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from detectors.analysis.probe import HeldStatistics, Probe, influence
+from detectors.analysis.probe import FrozenNormStatistics, Probe, input_gradient
 from detectors.analysis.theoretical_field import Span, support
 from detectors.data.canvas import ALIGNMENT
 
@@ -21,7 +21,7 @@ FAINT = 1 - TWO_SIGMA
 
 @dataclass
 class EffectiveField:
-    """The sum of some cells' gradients, each laid with its cell's centre on the middle of `total`."""
+    """The sum of some cells' gradients, each laid with its cell's center on the middle of `total`."""
 
     stride: int
     total: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32))
@@ -30,15 +30,17 @@ class EffectiveField:
     support_cut_off: bool = False
 
     def add(self, gradient: Tensor, row: int, column: int) -> None:
-        """A cell's `influence` [H, W]. One with no gradient, as behind shut ReLUs, is not counted."""
+        """A cell's `input_gradient` [H, W]. One with no gradient, as behind inactive ReLUs, is not counted."""
         if (span := support(gradient, column, self.stride)) is None:
             return
         self.supports.append((column, span))
         self.support_cut_off |= bool(gradient[:, [0, -1]].any())
         self.at_edge.append(max(float(line[[0, -1]].max() / line.max()) for line in (gradient.sum(0), gradient.sum(1))))
-        (height, width), (y, x) = gradient.shape, (cell * self.stride + self.stride // 2 for cell in (row, column))
+        height, width = gradient.shape
+        y, x = (cell * self.stride + self.stride // 2 for cell in (row, column))
         self.total = np.pad(self.total, max(0, max(y, x, height - y, width - x) - self.radius))
-        top, left = self.radius - y, self.radius - x
+        top = self.radius - y
+        left = self.radius - x
         self.total[top : top + height, left : left + width] += gradient.numpy()
 
     @property
@@ -57,8 +59,8 @@ class EffectiveField:
         return math.sqrt((self.total > FAINT * self.total.max()).sum())
 
     @property
-    def centre(self) -> tuple[float, float]:
-        """x and y, from the cell's centre, of the lines that halve the gradient."""
+    def center(self) -> tuple[float, float]:
+        """x and y, from the cell's center, of the lines that halve the gradient."""
         x, y = (float(self._quantiles(axis, [0.5])[0]) for axis in (0, 1))
         return x, y
 
@@ -73,7 +75,7 @@ class EffectiveField:
         return np.interp(shares, mass / mass[-1], np.arange(-self.radius, self.radius + 1))
 
 
-class Spot(NamedTuple):
+class Cell(NamedTuple):
     """A cell to measure, and the field that it adds to."""
 
     image: int
@@ -87,11 +89,11 @@ class Spot(NamedTuple):
 def measure(
     probe: Probe,
     canvas_of: Callable[[int], Tensor],
-    spots: Sequence[Spot],
+    cells: Sequence[Cell],
     margin: int = 0,
-    progress: Callable[[int], object] = lambda spots: None,
+    progress: Callable[[int], object] = lambda cells: None,
 ) -> None:
-    """Adds each spot's gradient to its field.
+    """Adds each cell's gradient to its field.
 
     Args:
         canvas_of: an image's index -> uint8 [1, 3, H, W].
@@ -99,13 +101,15 @@ def measure(
     """
     coarsest = max(ALIGNMENT, *(level.stride for level in probe.levels))
     margin = math.ceil(margin / coarsest) * coarsest  # so that each pixel keeps its place in its cell
-    for index, group in groupby(sorted(spots, key=lambda spot: spot.image), lambda spot: spot.image):
+    for index, group in groupby(sorted(cells, key=lambda cell: cell.image), lambda cell: cell.image):
         mirrored = np.pad(canvas_of(index)[0].numpy(), [(0, 0), (margin, margin), (margin, margin)], "symmetric")
         image = torch.from_numpy(mirrored)[None].float().contiguous(memory_format=torch.channels_last).requires_grad_()
-        with HeldStatistics():
+        with FrozenNormStatistics():
             maps = probe(image)
-        for spot in group:
-            row, column = (int((position + margin) // spot.field.stride) for position in (spot.y, spot.x))
-            channels = maps[spot.level][0, :, row, column]
-            spot.field.add(influence(channels if spot.channel is None else channels[spot.channel], image), row, column)
+        for cell in group:
+            row, column = (int((position + margin) // cell.field.stride) for position in (cell.y, cell.x))
+            channels = maps[cell.level][0, :, row, column]
+            cell.field.add(
+                input_gradient(channels if cell.channel is None else channels[cell.channel], image), row, column
+            )
             progress(1)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from detectors.analysis.effective_field import EffectiveField, Spot
+from detectors.analysis.effective_field import Cell, EffectiveField
 from detectors.analysis.probe import Probe
 from detectors.analysis.scenes import Scenes, spread
 from detectors.analysis.theoretical_field import TheoreticalField, period, theoretical_fields
@@ -19,68 +19,78 @@ from detectors.boxes import area
 
 ANCHOR_RULES = ("anchor < effective", "effective < theoretical", "object <= anchor", "anchor < theoretical")
 POINT_RULES = ("object < effective", "effective < theoretical", "object < theoretical")
-ALIGNED = 0.5  # pixels: an odd kernel cannot be centred between two
+ALIGNED = 0.5  # pixels: an odd kernel cannot be centered between two
 
 
 class ClassField(NamedTuple):
+    """The effective field at the objects of one class."""
+
     name: str
     level: int
     objects: NDArray[np.int64]  # those that are measured
     field: EffectiveField
 
 
-class Survey:
-    """`central_spots` and `class_spots` say where to `measure`; without that, `summary` has no effective fields.
+class ReceptiveFields:
+    """Each level's receptive fields, anchors and objects.
+
+    `central_cells` and `class_cells` say where to `measure`; without that, `summary` has no effective fields.
 
     Args:
-        positives: [M, maps] how many priors of each map learn each box, as a `Census` counts them.
+        positives: [M, maps] how many priors of each map learn each box, as `AssignmentStats` counts them.
         anchored: whether the priors' sizes mean anything, which those of points do not.
     """
 
     def __init__(self, probe: Probe, scenes: Scenes, positives: NDArray[np.int64], anchored: bool) -> None:
-        self.probe, self.scenes, self.anchored = probe, scenes, anchored
+        self.probe = probe
+        self.scenes = scenes
+        self.anchored = anchored
         self.effective = [EffectiveField(level.stride) for level in probe.levels]
         self.by_class: list[ClassField] = []
         self.sizes = np.sqrt(scenes.shapes.clip(min=0).prod(1))
-        self.learnt = np.zeros((len(self.sizes), len(probe.levels)), bool)  # [M, L]
+        self.assigned = np.zeros((len(self.sizes), len(probe.levels)), bool)  # [M, L]
         ranges = probe.model.neck.test_ranges or [(0, math.inf)]
         for index, level in enumerate(probe.levels):
-            least, most = ranges[level.branch]
-            self.learnt[:, index] = (positives[:, level.map] > 0) & (least <= self.sizes) & (self.sizes <= most)
+            low, high = ranges[level.branch]
+            self.assigned[:, index] = (positives[:, level.map] > 0) & (low <= self.sizes) & (self.sizes <= high)
 
-    def central_spots(self, images: int) -> list[Spot]:
+    def central_cells(self, images: int) -> list[Cell]:
         """A cell of each level in the middle of each of so many images, spread evenly over the data set."""
-        spots = []
+        cells = []
         for turn, image in enumerate(spread(self.scenes.images, images).tolist()):
             for level, field in enumerate(self.effective):
-                cells = period(field.stride)  # these neighbours differ, so they take turns
+                repeat = period(field.stride)  # these neighboring cells differ, so each image takes another
                 size = self.scenes.sizes[image]
-                x, y = (size / 2 + (turn % cells - cells // 2) * field.stride).clip(0, size - 1)
-                spots.append(Spot(image, level, x, y, field))
-        return spots
+                x, y = (size / 2 + (turn % repeat - repeat // 2) * field.stride).clip(0, size - 1)
+                cells.append(Cell(image, level, x, y, field))
+        return cells
 
-    def class_spots(self, classes: int, objects: int, scored: int = 0) -> list[Spot]:
+    def class_cells(self, classes: int, objects: int, scored: int = 0) -> list[Cell]:
         """For the commonest classes, on the level that learns most of each: the cells under the objects that lie
         nearest the middle of their images, where least is cut off.
 
         Args:
             scored: how many of the first classes have a logit of their own. Others take the sum of the channels.
         """
-        dataset, boxes, learnt = self.scenes.dataset, self.scenes.boxes, self.learnt
-        labels, image_of, centres = dataset.labels, dataset.image_of_objects(), (boxes[:, :2] + boxes[:, 2:]) / 2
-        off_centre = np.abs(centres / self.scenes.sizes[image_of] - 0.5).max(1)
-        names, counts = np.unique(labels[learnt.any(1)], return_counts=True)
-        spots = []
+        dataset = self.scenes.dataset
+        boxes = self.scenes.boxes
+        assigned = self.assigned
+        labels = dataset.labels
+        image_of = dataset.image_of_objects()
+        centers = (boxes[:, :2] + boxes[:, 2:]) / 2
+        off_center = np.abs(centers / self.scenes.sizes[image_of] - 0.5).max(1)
+        names, counts = np.unique(labels[assigned.any(1)], return_counts=True)
+        cells = []
         for label in names[np.argsort(-counts, kind="stable")][:classes].tolist():
-            level = int(learnt[labels == label].sum(0).argmax())
-            chosen = np.flatnonzero((labels == label) & learnt[:, level])
-            chosen = chosen[np.argsort(off_centre[chosen], kind="stable")][:objects]
+            level = int(assigned[labels == label].sum(0).argmax())
+            chosen = np.flatnonzero((labels == label) & assigned[:, level])
+            chosen = chosen[np.argsort(off_center[chosen], kind="stable")][:objects]
             field = EffectiveField(self.probe.levels[level].stride)
             self.by_class.append(ClassField(dataset.classes[label], level, chosen, field))
             channel = label - scored if label < scored else None  # from the end, since softmax's background is first
-            for image, (x, y) in zip(image_of[chosen].tolist(), centres[chosen], strict=True):
-                spots.append(Spot(image, level, x, y, field, channel))
-        return spots
+            for image, (x, y) in zip(image_of[chosen].tolist(), centers[chosen], strict=True):
+                cells.append(Cell(image, level, x, y, field, channel))
+        return cells
 
     def summary(self) -> dict[str, Any]:
         levels = self.probe.levels
@@ -97,9 +107,10 @@ class Survey:
         return {"levels": [self._level(index, field) for index, field in enumerate(theory)], "classes": by_class}
 
     def _level(self, index: int, theory: TheoreticalField | None) -> dict[str, Any]:
-        level, field = self.probe.levels[index], self.effective[index]
-        anchors, prior_centre = self._priors(level.map)
-        sizes = self.sizes[self.learnt[:, index]]
+        level = self.probe.levels[index]
+        field = self.effective[index]
+        anchors, prior_center = self._priors(level.map)
+        sizes = self.sizes[self.assigned[:, index]]
         low, median, high = np.percentile(sizes, [5, 50, 95]).round(1).tolist() if len(sizes) else [None] * 3
         rules = check_rules(
             theoretical=theory.size if theory else math.inf,
@@ -117,18 +128,18 @@ class Survey:
             "anchors": anchors,
             "objects": {"count": len(sizes), "p5": low, "median": median, "p95": high},
             "rules": rules,
-            "offset": _offset(prior_centre, theory, field),
+            "offset": _offset(prior_center, theory, field),
         }
 
     def _priors(self, index: int) -> tuple[list[float], float | None]:
         """A map's anchor sizes, on an image of the median size; and the x of its first cell's priors."""
-        if self.probe.dense is None:
+        if self.probe.grid is None:
             return [], None
         size = torch.tensor(np.median(self.scenes.sizes, axis=0), dtype=torch.float32)
-        priors = self.probe.dense.grid((1, 1), size[None])  # a canvas with one cell on each map
+        priors = self.probe.grid((1, 1), size[None])  # a canvas with one cell on each map
         sides = area(priors.boxes[0].split(priors.counts)[index]).sqrt().tolist()
         anchors = sorted({round(side, 1) for side in sides}) if self.anchored else []
-        return anchors, float(priors.centres[0].split(priors.counts)[index][:, 0].mean())
+        return anchors, float(priors.centers[0].split(priors.counts)[index][:, 0].mean())
 
 
 def check_rules(
@@ -139,13 +150,13 @@ def check_rules(
     A rule is left out if a size is missing. It is None if only an effective field that is cut off breaks it.
     """
     sizes = {"theoretical": theoretical, "effective": effective, "anchor": anchor, "object": median_object}
-    verdicts: dict[str, bool | None] = {}
+    results: dict[str, bool | None] = {}
     for rule in POINT_RULES if anchor is None else ANCHOR_RULES:
         left, sign, right = rule.split()
         if (less := sizes[left]) is not None and (more := sizes[right]) is not None:
             holds = {"<": operator.lt, "<=": operator.le}[sign](less, more)
-            verdicts[rule] = None if not holds and cut_off and right == "effective" else holds
-    return verdicts
+            results[rule] = None if not holds and cut_off and right == "effective" else holds
+    return results
 
 
 def _effective(field: EffectiveField) -> dict[str, Any] | None:
@@ -168,10 +179,10 @@ def _offset(prior: float | None, theory: TheoreticalField | None, field: Effecti
     """How far the priors lie right of the middle of each field. One that is cut off has no middle to measure."""
     if prior is None:
         return None
-    theoretical = theory and round(prior - theory.centre, 1)
+    theoretical = theory and round(prior - theory.center, 1)
     measured = field.supports and not field.cut_off
     return {
         "theoretical": theoretical,
-        "effective": round(prior - field.stride / 2 - field.centre[0], 1) if measured else None,
+        "effective": round(prior - field.stride / 2 - field.center[0], 1) if measured else None,
         "aligned": None if theoretical is None else abs(theoretical) <= ALIGNED,
     }

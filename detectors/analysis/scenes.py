@@ -16,6 +16,8 @@ from detectors.errors import require
 
 @dataclass(frozen=True, eq=False)
 class Scenes:
+    """A data set's boxes at the recipe's image size, and the images among them that are counted."""
+
     dataset: Dataset
     resize: Resize
     images: NDArray[np.int64]  # those that are counted
@@ -23,13 +25,13 @@ class Scenes:
     boxes: NDArray[np.float32]  # [M, 4] clipped and resized
 
     @staticmethod
-    def of(dataset: Dataset, resize: Resize, most_images: int | None = None) -> "Scenes":
-        whole = most_images is None or (type(most_images) is int and most_images > 0)
-        require(whole, f"images={most_images} must be a whole number from 1, auto, or null for all.")
+    def of(dataset: Dataset, resize: Resize, max_images: int | None = None) -> "Scenes":
+        whole = max_images is None or (type(max_images) is int and max_images > 0)
+        require(whole, f"images={max_images} must be a whole number from 1, auto, or null for all.")
         sizes = resize(dataset.sizes)
         boxes = dataset.clipped_corners() * np.tile(sizes / dataset.sizes, 2)[dataset.image_of_objects()]
-        scenes = Scenes(dataset, resize, spread(np.arange(len(dataset)), most_images), sizes, boxes.astype(np.float32))
-        way_out = f" images={most_images} is too few: raise it." * (len(scenes.images) < len(dataset))
+        scenes = Scenes(dataset, resize, spread(np.arange(len(dataset)), max_images), sizes, boxes.astype(np.float32))
+        way_out = f" images={max_images} is too few: raise it." if len(scenes.images) < len(dataset) else ""
         require(scenes.objects.any(), f"These labels have no object to look at.{way_out}")
         return scenes
 
@@ -40,19 +42,21 @@ class Scenes:
 
     @cached_property
     def objects(self) -> NDArray[np.bool_]:
-        """[M] the boxes that should be learnt: on a counted image, with some area there, and no ignore regions."""
+        """[M] the boxes that should be learned: on a counted image, with some area there, and no ignore regions."""
         counted = np.isin(self.dataset.image_of_objects(), self.images)
         return counted & (self.shapes > 0).all(1) & ~self.dataset.ignore
 
     def batch(self, images: Sequence[int], slots: int | None = None) -> tuple[Batch, NDArray[np.int64]]:
         """Images of one canvas, and the index [B, G] of the box in each slot. G is as small as it can be."""
-        starts, ends = self.dataset.starts[images], self.dataset.starts[np.add(images, 1)]
+        starts = self.dataset.starts[images]
+        ends = self.dataset.starts[np.add(images, 1)]
         index = starts[:, None] + np.arange(slots or max(1, (ends - starts).max()))
         filled = index < ends[:, None]
         index = np.where(filled, index, 0)
         boxes = self.boxes[index]
         filled &= (boxes[..., 2:] > boxes[..., :2]).all(2)
-        labels, ignore = np.where(filled, self.dataset.labels[index], PADDING), self.dataset.ignore[index] & filled
+        labels = np.where(filled, self.dataset.labels[index], PADDING)
+        ignore = self.dataset.ignore[index] & filled
         targets = Targets(*map(torch.from_numpy, (boxes * filled[..., None], labels, ignore, starts)))
         width, height = self.resize.canvases[self.resize.canvas_of(self.dataset.sizes[images[0]])].tolist()
         blank = torch.zeros((), dtype=torch.uint8).expand(len(images), 3, height, width)
@@ -64,8 +68,8 @@ def images_within(dataset: Dataset, images: int, boxes: int) -> int:
     return max(1, min(images, boxes * len(dataset) // max(1, len(dataset.boxes))))
 
 
-def spread(values: NDArray[np.int64], most: int | None) -> NDArray[np.int64]:
-    """All of them, or `most` at even steps."""
-    if most is None or most >= len(values):
+def spread(values: NDArray[np.int64], limit: int | None) -> NDArray[np.int64]:
+    """All of them, or `limit` at even steps."""
+    if limit is None or limit >= len(values):
         return values
-    return values[np.linspace(0, len(values) - 1, most).round().astype(int)]
+    return values[np.linspace(0, len(values) - 1, limit).round().astype(int)]

@@ -1,7 +1,7 @@
 """The theoretical receptive field: the pixels from which any path through the layers leads to a cell.
 
 Adding up kernels and strides needs a rule for every layer, and for every way of joining them. Instead, a copy of the
-network is changed so that no path is shut, and a cell's gradient is followed back along a strip of noise. Only the
+network is changed so that no path is blocked, and a cell's gradient is followed back along a strip of noise. Only the
 width is found: the kernels are taken to be square.
 """
 
@@ -13,15 +13,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from detectors.analysis.probe import HeldStatistics, influence
+from detectors.analysis.probe import FrozenNormStatistics, input_gradient
 from detectors.data.canvas import ALIGNMENT
-from detectors.heads.guided import Adaption
 
 STRIP_LENGTHS = (512, 1024, 2048, 4096, 8192)
 
 
 class Span(NamedTuple):
-    """In pixels from a cell's left edge. Pixel x covers x to x + 1."""
+    """A range of columns, in pixels from a cell's left edge. Pixel x covers x to x + 1."""
 
     start: int
     end: int
@@ -31,7 +30,7 @@ class Span(NamedTuple):
 
 
 class TheoreticalField(NamedTuple):
-    """Upsampling makes neighbouring cells see different spans: cell i has spans[i % len(spans)]."""
+    """The spans that a map's cells see. Upsampling makes neighbors differ: cell i has spans[i % len(spans)]."""
 
     spans: list[Span]
 
@@ -40,7 +39,7 @@ class TheoreticalField(NamedTuple):
         return max(end - start for start, end in self.spans)
 
     @property
-    def centre(self) -> float:
+    def center(self) -> float:
         return mean((start + end) / 2 for start, end in self.spans)
 
     def span_of(self, cell: int) -> Span:
@@ -70,18 +69,20 @@ def theoretical_fields(network: nn.Module, strides: Sequence[int]) -> list[Theor
     return fields
 
 
-def support(influence: Tensor, cell: int, stride: int) -> Span | None:
+def support(gradient: Tensor, cell: int, stride: int) -> Span | None:
     """The columns of [H, W] that are not zero, if any."""
-    columns = (influence.any(0).nonzero()[:, 0] - cell * stride).tolist()
+    columns = (gradient.any(0).nonzero()[:, 0] - cell * stride).tolist()
     return Span(columns[0], columns[-1] + 1) if columns else None
 
 
 def _field(cells: Tensor, stride: int, strip: Tensor) -> TheoreticalField | None:
-    length, middle, spans = strip.shape[3], cells.shape[3] // 2, []
+    length = strip.shape[3]
+    middle = cells.shape[3] // 2
+    spans = []
     for cell in range(middle, middle + period(stride)):
         channels = cells[0, :, :, cell]
         # Unequal shares, since the plain sum of a LayerNorm's channels may be constant.
-        span = support(influence(channels * torch.arange(1, len(channels) + 1)[:, None], strip), cell, stride)
+        span = support(input_gradient(channels * torch.arange(1, len(channels) + 1)[:, None], strip), cell, stride)
         if span is None or cell * stride + span.start < stride or cell * stride + span.end > length - stride:
             return None  # within a stride of either end, the padding may have hidden some of it
         spans.append(span)
@@ -97,13 +98,13 @@ def _with_random_weights(network: nn.Module, random: torch.Generator) -> nn.Modu
             parameter.copy_(torch.randn(parameter.shape, generator=random) * parameter[0].numel() ** -0.5)
         else:
             parameter.fill_(0.5)
-    for layer in network.modules():
-        if isinstance(layer, Adaption):  # a deformable convolution keeps to its grid
-            layer.offsets.weight.zero_()
+    for name, layer in network.named_modules():
+        if name.endswith(".offsets"):  # a deformable convolution then samples its regular grid
+            nn.init.zeros_(layer.get_parameter("weight"))
     return network
 
 
-class _OpenPaths(HeldStatistics):
+class _OpenPaths(FrozenNormStatistics):
     """ReLU passes everything. Max pooling may stay: on noise, some channel has its maximum in each column."""
 
     def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:

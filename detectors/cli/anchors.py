@@ -33,16 +33,17 @@ def main(arguments: list[str]) -> None:
 def anchors(experiment: Experiment, as_json: bool) -> None:
     from detectors.analysis.advice import Advisor
     from detectors.analysis.anchor_fit import anchor_fit
-    from detectors.analysis.assignment import bare_head, cell_shapes, first_stage
-    from detectors.analysis.census import typical_priors
+    from detectors.analysis.assignment import build_head, cell_shapes, predicts_anchors, prior_grid
+    from detectors.analysis.assignment_stats import typical_priors
     from detectors.data.clustering import object_shapes
-    from detectors.heads import DenseHead
-    from detectors.reports import anchors as words
+    from detectors.reports import anchors as report
 
-    config, folder, scenes = experiment.config, experiment.folder("anchors"), experiment.scenes
-    head = bare_head(config)
-    set_priors = type(first_stage(head)) is DenseHead  # not learned ones, or YOLOv1's grid
-    advisable = set_priors and experiment.has_anchors
+    config = experiment.config
+    folder = experiment.folder("anchors")
+    scenes = experiment.scenes
+    head = build_head(config, len(experiment.dataset.classes))
+    fixed_priors = prior_grid(head) is not None and not predicts_anchors(head)
+    advisable = fixed_priors and experiment.has_anchors
     hand_set = {name: _listed(_prior_of(config, f"head={preset}")) for name, preset in HAND_SET.items()}
     if advisable:
         own = cell_shapes(typical_priors(head, scenes))[:, 1:]
@@ -57,26 +58,26 @@ def anchors(experiment: Experiment, as_json: bool) -> None:
             fitted = _prior_of(config, "head/prior=kmeans") | {"k": config["k"], "sizes": result["anchors"]}
             result["advice"] = advisor.advice(fitted)
     else:
-        unread = ", and its mistakes are not read" * bool(experiment.checkpoint and not set_priors)
-        terminal.say(f"Note: {experiment.name} has no set anchors, so there is no advice on them{unread}.")
-    if experiment.checkpoint and set_priors:
-        result["from_the_run"] = _hindsight(experiment, advisor.remedies if advisable else [])
+        unread = ", and its errors are not analysed" if experiment.checkpoint and not fixed_priors else ""
+        terminal.say(f"Note: {experiment.name} has no fixed anchors, so there is no advice on them{unread}.")
+    if experiment.checkpoint and fixed_priors:
+        result["from_the_run"] = _error_analysis(experiment, advisor.changes if advisable else [])
 
     # Named by its content, so that a later fit cannot replace the one that a run resumes with.
-    content = words.prior_file(result["anchors"], config["recipe"])
+    content = report.prior_file(result["anchors"], config["recipe"])
     file = folder / "head" / "prior" / f"fitted_{config['k']}_{digest(content)}.yaml"
     write_text(file, content)
     result |= {"config": str(file), "command": _command(experiment, folder.absolute(), file.stem, advisable)}
-    words.draw_anchors(result, shapes, folder / "anchors.png")
+    report.draw_anchors(result, shapes, folder / "anchors.png")
     write_json(folder / "anchors.json", result)
-    terminal.report(result, as_json, *words.anchor_tables(result))
+    terminal.report(result, as_json, *report.anchor_tables(result))
     sections = {
         f"Advice for {experiment.name}, each change alone, counted on {len(scenes.images):,} images": result["advice"],
-        "From the run's mistakes on the validation split": result["from_the_run"],
+        "From the run's errors on the validation split": result["from_the_run"],
     }
     for title, entries in sections.items():
         if entries and not as_json:
-            print("", title, *words.advice_lines(entries), sep="\n")
+            print("", title, *report.advice_lines(entries), sep="\n")
     terminal.say(f"\nWrote {folder}: anchors.png, anchors.json and the fitted anchors' config. To train with them:")
     terminal.say(f"  {result['command']}")
 
@@ -94,8 +95,10 @@ def _listed(prior: Config) -> np.ndarray:
 
 
 def _command(experiment: Experiment, folder: Path, prior: str, own_head: bool) -> str:
-    """The line that trains this very experiment, or RetinaNet in place of a head with no anchors, with `prior`."""
-    config, choices, flat = experiment.config, experiment.config["choices"], flatten(experiment.config)
+    """The line that trains this experiment, or RetinaNet in place of a head with no anchors, with `prior`."""
+    config = experiment.config
+    choices = experiment.config["choices"]
+    flat = flatten(experiment.config)
     command = experiment.checkpoint.config.get("command", {}) if experiment.checkpoint else {}
     keys = [*command.get("typed", ()), *command.get("swept", ()), *typed_values(experiment.arguments)]
     values = {key: choices[key] for key in ("head", "recipe", "data")}
@@ -111,14 +114,15 @@ def _command(experiment: Experiment, folder: Path, prior: str, own_head: bool) -
     return shlex.join(["anchorlab", "train", *search, *(f"{key}={text(value)}" for key, value in chosen.items())])
 
 
-def _hindsight(experiment: Experiment, remedies: list["Change"]) -> list[dict[str, Any]]:
-    """From the run's stored detections where they are of this very split, and otherwise by running the model."""
-    from detectors.analysis.hindsight import hindsight
+def _error_analysis(experiment: Experiment, changes: list["Change"]) -> list[dict[str, Any]]:
+    """From the run's stored detections where they are of this split, and otherwise by running the model."""
+    from detectors.analysis.error_analysis import analyse_errors
     from detectors.analysis.scenes import Scenes
     from detectors.training.validation import Validator
 
     assert experiment.checkpoint
-    config, run = experiment.config, RunFolder(Path(experiment.config["checkpoint"]))
+    config = experiment.config
+    run = RunFolder(Path(experiment.config["checkpoint"]))
     dataset = read(config, "val").with_classes(experiment.checkpoint.classes)
     validator = Validator.from_config(dataset, config | {"evaluator": "ultrafast"}, workers=0)
     if run.path.is_dir() and run.finished and run.record()["data"]["val"] == dataset.fingerprint():
@@ -127,4 +131,4 @@ def _hindsight(experiment: Experiment, remedies: list["Change"]) -> list[dict[st
         with terminal.progress_bar(len(dataset), "image") as bar:
             detections = validator(experiment.model(), progress=bar.update).detections
     scenes = Scenes.of(dataset, experiment.resize)
-    return hindsight(config, scenes, detections, validator.selection.max_detections, remedies)
+    return analyse_errors(config, scenes, detections, validator.selection.max_detections, changes)

@@ -16,37 +16,43 @@ from detectors.files import write_json
 def main(arguments: list[str]) -> None:
     as_json, arguments = terminal.take_json_flag(arguments)
     image = typed_values(arguments).get("image", "null")  # as typed: Hydra would read 2008_000008 as a number
-    if found := experiments("assign", [each for each in arguments if key_of(each) != "image"], several=True):
-        assign(found, None if image == "null" else image, as_json)
+    if chosen := experiments("assign", [each for each in arguments if key_of(each) != "image"], several=True):
+        assign(chosen, None if image == "null" else image, as_json)
 
 
-def assign(found: list[Experiment], image_name: str | None, as_json: bool) -> None:
-    from detectors.analysis.assignment import bare_head, reliance_on_predictions
-    from detectors.analysis.coverage import both_censuses, coverage
+def assign(chosen: list[Experiment], image_name: str | None, as_json: bool) -> None:
+    from detectors.analysis.assignment import build_head, reliance_on_predictions
+    from detectors.analysis.assignment_stats import count_forced_and_unforced
+    from detectors.analysis.coverage import coverage
     from detectors.analysis.snapshot import snapshot
     from detectors.reports.assignment import assignment_tables, draw_coverage
     from detectors.reports.snapshot import draw_snapshot
 
-    folder, dataset = found[0].folder("assign"), found[0].dataset
-    require(all(each.dataset is dataset for each in found), "Heads are shown side by side on one data set and split.")
+    folder = chosen[0].folder("assign")
+    dataset = chosen[0].dataset
+    require(all(each.dataset is dataset for each in chosen), "Heads are shown side by side on one data set and split.")
     image = _image_named(dataset, image_name)
-    heads = [bare_head(each.config) for each in found]  # all first, so that a mistake in the last does not wait
-    results, models, unlearnt = {}, [], np.zeros(len(dataset), int)
-    for experiment, head in zip(found, heads, strict=True):
+    # All are built first, so that a mistake in the last one is reported at once.
+    heads = [build_head(each.config, len(dataset.classes)) for each in chosen]
+    results = {}
+    models = []
+    unassigned = np.zeros(len(dataset), int)
+    for experiment, head in zip(chosen, heads, strict=True):
         models.append(experiment.model() if experiment.checkpoint and dataset.read_image else head)
         scenes = experiment.scenes
-        if models[-1] is head and (note := reliance_on_predictions(head)):
+        if models[-1] is head and (note := reliance_on_predictions(head, scenes.batch([0])[0])):
             terminal.say(f"Note: {experiment.name} {note}, as at the start of training. checkpoint=RUN shows its end.")
         with terminal.progress_bar(len(scenes.images), "image") as bar:
-            census, unforced = both_censuses(models[-1], scenes, bar.update)
-        results[experiment.name] = {"head": experiment.name} | coverage(head, scenes, census, unforced)
-        unlearnt[dataset.image_of_objects()[scenes.objects & ~census.learnt]] = 1
+            stats, unforced = count_forced_and_unforced(models[-1], scenes, ambiguity=True, progress=bar.update)
+        results[experiment.name] = {"head": experiment.name} | coverage(head, scenes, stats, unforced)
+        unassigned[dataset.image_of_objects()[scenes.objects & ~stats.has_positive]] = 1
 
-    image = _telling_image(dataset, unlearnt) if image is None else image
+    image = _example_image(dataset, unassigned) if image is None else image
     draw_coverage(results, folder / "coverage.png")
-    for experiment, model in zip(found, models, strict=True):
+    for experiment, model in zip(chosen, models, strict=True):
         scenes = experiment.scenes
-        size, name = scenes.sizes[image], f"{experiment.name} on image {dataset.image_ids[image]}"
+        size = scenes.sizes[image]
+        name = f"{experiment.name} on image {dataset.image_ids[image]}"
         picture = dataset.read_image and dataset.read_image(image, tuple(size.tolist()))
         path = folder / f"{safe_name(f'{experiment.name}-{dataset.image_ids[image]}')}.png"
         draw_snapshot(snapshot(model, scenes, image, experiment.has_anchors), picture, size, name, path)
@@ -70,7 +76,7 @@ def _image_named(dataset: Dataset, name: str | None) -> int | None:
     raise UserError(f"image={name} is not in this split. Give an id or a file name, such as {example}; or split=val.")
 
 
-def _telling_image(dataset: Dataset, unlearnt: np.ndarray) -> int:
+def _example_image(dataset: Dataset, unassigned: np.ndarray) -> int:
     """One with an object that some head does not learn, if there is any; and with about eight objects."""
     counts = np.diff(dataset.starts)
-    return int(np.lexsort([np.abs(counts - 8), counts == 0, -unlearnt])[0])
+    return int(np.lexsort([np.abs(counts - 8), counts == 0, -unassigned])[0])

@@ -11,9 +11,9 @@ from detectors.errors import require
 from detectors.files import write_json
 
 if TYPE_CHECKING:
-    from detectors.analysis.receptive_field import Survey
+    from detectors.analysis.receptive_field import ReceptiveFields
 
-LEAST = {"images": 0, "classes": 0, "objects": 1, "margin": 0, "counted_images": 1}
+MINIMUMS = {"images": 0, "classes": 0, "objects": 1, "margin": 0, "counted_images": 1}
 
 
 def main(arguments: list[str]) -> None:
@@ -26,52 +26,53 @@ def receptive_field(experiment: Experiment, as_json: bool) -> None:
     from detectors.reports.receptive_field import draw_pictures, field_tables
 
     config = experiment.config
-    for key, least in LEAST.items():
+    for key, minimum in MINIMUMS.items():
         value = config[key]
-        require(type(value) is int and value >= least, f"{key}={value} must be a whole number from {least}.")
+        require(type(value) is int and value >= minimum, f"{key}={value} must be a whole number from {minimum}.")
     require(type(config["through_head"]) is bool, f"through_head={config['through_head']} must be true or false.")
     folder = experiment.folder("receptive-field")
     folder = folder if config["output_dir"] else folder / experiment.name
 
     measured = config["images"] > 0 and experiment.dataset.read_image is not None
-    survey = _survey(experiment, measured)
+    fields = _measure_fields(experiment, measured)
     result: dict[str, Any] = {
         "head": experiment.name,
-        "measured_at": "class logits" if survey.probe.through_head else "neck's maps",
+        "measured_at": "class logits" if fields.probe.through_head else "neck's maps",
         "weights": _weights(experiment) if measured else None,
-    } | survey.summary()
-    result["notes"] = list(_notes(experiment, survey, result))
+    } | fields.summary()
+    result["notes"] = list(_notes(experiment, fields, result))
 
     write_json(folder / "receptive_field.json", result)
-    pictures = draw_pictures(folder, survey, result)
+    pictures = draw_pictures(folder, fields, result)
     terminal.report(result, as_json, *field_tables(result))
     for note in result["notes"]:
         terminal.say(f"Note: {note}")
     terminal.say(f"Wrote {folder}: {', '.join(pictures)} and receptive_field.json.")
 
 
-def _survey(experiment: Experiment, measured: bool) -> "Survey":
-    from detectors.analysis.assignment import bare_head
-    from detectors.analysis.census import pixels, take_census
+def _measure_fields(experiment: Experiment, measured: bool) -> "ReceptiveFields":
+    from detectors.analysis.assignment import build_head
+    from detectors.analysis.assignment_stats import count_assignments, pixels
     from detectors.analysis.effective_field import measure
     from detectors.analysis.probe import Probe
-    from detectors.analysis.receptive_field import Survey
+    from detectors.analysis.receptive_field import ReceptiveFields
     from detectors.analysis.scenes import Scenes
 
-    config, checkpoint = experiment.config, experiment.checkpoint
+    config = experiment.config
+    checkpoint = experiment.checkpoint
     if not measured:  # then no weight matters, and none need be fetched
         experiment = replace(experiment, config=config | {"backbone": config["backbone"] | {"weights": None}})
     probe = Probe(experiment.model(), config["through_head"])
     scenes = Scenes.of(experiment.dataset, experiment.resize, config["counted_images"])
-    (census,) = take_census(bare_head(config), scenes)
-    survey = Survey(probe, scenes, census.positives, experiment.has_anchors)
+    (stats,) = count_assignments(build_head(config, len(experiment.dataset.classes)), scenes)
+    fields = ReceptiveFields(probe, scenes, stats.positives, experiment.has_anchors)
     if measured:
-        scored = len(checkpoint.classes) if checkpoint and probe.gives_classes else 0
-        spots = survey.central_spots(config["images"])
-        spots += survey.class_spots(config["classes"], config["objects"], scored)
-        with terminal.progress_bar(len(spots), "cell") as bar:
-            measure(probe, partial(pixels, scenes), spots, config["margin"], bar.update)
-    return survey
+        scored = len(checkpoint.classes) if checkpoint and probe.gives_classes(len(checkpoint.classes)) else 0
+        cells = fields.central_cells(config["images"])
+        cells += fields.class_cells(config["classes"], config["objects"], scored)
+        with terminal.progress_bar(len(cells), "cell") as bar:
+            measure(probe, partial(pixels, scenes), cells, config["margin"], bar.update)
+    return fields
 
 
 def _weights(experiment: Experiment) -> str:
@@ -80,8 +81,8 @@ def _weights(experiment: Experiment) -> str:
     return "pretrained backbone, the rest untrained" if experiment.config["backbone"].get("weights") else "untrained"
 
 
-def _notes(experiment: Experiment, survey: "Survey", result: dict[str, Any]) -> Iterator[str]:
-    from detectors.heads import GuidedHead
+def _notes(experiment: Experiment, fields: "ReceptiveFields", result: dict[str, Any]) -> Iterator[str]:
+    from detectors.analysis.assignment import predicts_anchors
 
     levels = result["levels"]
     measured = [row.get(key) for row in levels + result["classes"] for key in ("effective", "support")]
@@ -96,10 +97,10 @@ def _notes(experiment: Experiment, survey: "Survey", result: dict[str, Any]) -> 
         yield '"whole image" is a field too wide to trace, as after global pooling or attention.'
     if any(level["offset"] and level["offset"]["aligned"] is False for level in levels):
         yield (
-            "Priors sit at (i + 1/2) * stride, but padded stride-2 layers centre cell i on pixel i * stride, and "
-            "upsampling hands a coarse cell's centre down. Training can make up for the mean shift."
+            "Priors sit at (i + 1/2) * stride, but padded stride-2 layers center cell i on pixel i * stride, and "
+            "upsampling hands a coarse cell's center down. Training can make up for the mean shift."
         )
-    if isinstance(survey.probe.dense, GuidedHead):
+    if predicts_anchors(fields.probe.model.head):
         yield "Anchors are the base squares, and the theoretical field is without the learned offsets, which widen it."
-    if survey.probe.dense is None:
+    if fields.probe.grid is None:
         yield "This head lays its own grid over the image, so only the neck's map is measured."

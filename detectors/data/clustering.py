@@ -7,8 +7,8 @@ from detectors.data.canvas import Resize
 from detectors.data.dataset import Dataset
 from detectors.errors import require
 
-MOST_BOXES = 20_000  # a larger set is sampled; more boxes hardly move the means
-MOST_ROUNDS = 100
+MAX_BOXES = 20_000  # a larger set is sampled; more boxes hardly move the means
+MAX_ITERATIONS = 100
 
 
 def object_shapes(dataset: Dataset, resize: Resize) -> NDArray[np.float64]:
@@ -20,29 +20,30 @@ def object_shapes(dataset: Dataset, resize: Resize) -> NDArray[np.float64]:
 
 
 def shape_iou(shapes: NDArray, anchors: NDArray) -> NDArray:
-    """[M, 2] and [k, 2] -> [M, k], as if all had one centre."""
-    shared = np.minimum(shapes[:, :1], anchors[:, 0]) * np.minimum(shapes[:, 1:], anchors[:, 1])
-    return shared / (shapes.prod(1, keepdims=True) + anchors.prod(1) - shared)
+    """[M, 2] and [k, 2] -> [M, k], as if all had one center."""
+    overlap = np.minimum(shapes[:, :1], anchors[:, 0]) * np.minimum(shapes[:, 1:], anchors[:, 1])
+    return overlap / (shapes.prod(1, keepdims=True) + anchors.prod(1) - overlap)
 
 
 def fit_anchors(shapes: NDArray, k: int, seed: int = 0, restarts: int = 5) -> NDArray[np.float64]:
     """[k, 2] by rising area: of several k-means++ starts, the result with the best mean IoU."""
+    require(seed >= 0, f"The k-means seed={seed} must not be negative.")
     random = np.random.default_rng(seed)
-    if len(shapes) > MOST_BOXES:
-        shapes = random.choice(shapes, MOST_BOXES, replace=False)
+    if len(shapes) > MAX_BOXES:
+        shapes = random.choice(shapes, MAX_BOXES, replace=False)
     distinct = len(np.unique(shapes, axis=0))
     require(0 < k <= distinct, f"k={k} anchors cannot be fitted to {distinct} distinct box shapes. Choose another k.")
-    results = [_refine(shapes, _spread_start(shapes, k, random)) for _ in range(restarts)]
+    results = [_lloyd(shapes, _kmeans_plus_plus(shapes, k, random)) for _ in range(restarts)]
     best = max(results, key=lambda anchors: shape_iou(shapes, anchors).max(1).mean())
     return best[np.argsort(best.prod(1), kind="stable")]
 
 
 def as_stored(anchors: NDArray) -> NDArray[np.float64]:
-    """To a hundredth of a pixel, and never nothing."""
+    """Rounded to a hundredth of a pixel, and never to zero."""
     return anchors.round(2).clip(min=0.01)
 
 
-def _spread_start(shapes: NDArray, k: int, random: np.random.Generator) -> NDArray:
+def _kmeans_plus_plus(shapes: NDArray, k: int, random: np.random.Generator) -> NDArray:
     anchors = random.choice(shapes, 1)
     while len(anchors) < k:
         chance = (1 - shape_iou(shapes, anchors).max(1)) ** 2 + 1e-30
@@ -50,14 +51,17 @@ def _spread_start(shapes: NDArray, k: int, random: np.random.Generator) -> NDArr
     return anchors
 
 
-def _refine(shapes: NDArray, anchors: NDArray) -> NDArray:
+def _lloyd(shapes: NDArray, anchors: NDArray) -> NDArray:
     """Each anchor moves to the geometric mean of its boxes, since IoU depends on ratios of sizes, not differences."""
-    logs, anchors, before = np.log(shapes), anchors.astype(np.float64), None
-    for _ in range(MOST_ROUNDS):
+    logs = np.log(shapes)
+    anchors = anchors.astype(np.float64)
+    before = None
+    for _ in range(MAX_ITERATIONS):
         nearest = shape_iou(shapes, anchors).argmax(1)
         if before is not None and (nearest == before).all():
             break
-        counts, before = np.bincount(nearest, minlength=len(anchors)), nearest
+        counts = np.bincount(nearest, minlength=len(anchors))
+        before = nearest
         sums = np.stack([np.bincount(nearest, column, len(anchors)) for column in logs.T], axis=1)
         anchors[counts > 0] = np.exp(sums[counts > 0] / counts[counts > 0, None])
     return anchors

@@ -8,19 +8,22 @@ from torch import Tensor
 
 from detectors.boxes import area
 from detectors.data.batch import PADDING, Batch, Targets
+from detectors.heads.assigners.base import Assignment
 from detectors.heads.base import Head, Ratio
 from detectors.heads.grid import Priors
-from detectors.heads.postprocess import Detected, Selection, suppress
+from detectors.heads.postprocess import NMS, Detected, Selection
 
 Ranges = Sequence[tuple[float, float]]  # of sqrt(width * height), one for each branch
 
 
 class Branched(Head):
-    """Each branch learns, and may detect, only the objects in its range. To it the others are ignore regions."""
+    """Scale-aware training: each branch learns and detects only the objects in its range, and ignores the others."""
 
     def __init__(self, head: Head, train_ranges: Ranges, test_ranges: Ranges) -> None:
         super().__init__()
-        self.head, self.train_ranges, self.test_ranges = head, train_ranges, test_ranges
+        self.head = head
+        self.train_ranges = train_ranges
+        self.test_ranges = test_ranges
 
     @property
     def ranges(self) -> Ranges:
@@ -29,17 +32,24 @@ class Branched(Head):
     def forward(self, features: list[Tensor]) -> Any:
         return self.head(features)
 
-    def priors(self, outputs: Any, batch: Batch) -> Priors:
+    def priors(self, outputs: Any, batch: Batch) -> Priors | None:
         return self.head.priors(outputs, self.repeated(batch))
+
+    def assign(self, outputs: Any, batch: Batch, priors: Priors | None = None) -> Assignment:
+        return self.head.assign(outputs, self.repeated(batch), priors)
+
+    @property
+    def first_stage(self) -> Any:
+        return self.head.first_stage
 
     def losses(self, outputs: Any, batch: Batch) -> dict[str, Ratio]:
         return self.head.losses(outputs, self.repeated(batch))
 
     def detect(self, outputs: Any, batch: Batch, selection: Selection) -> Detected:
-        found = self.head.detect(outputs, self.repeated(batch), selection)
-        found = found._replace(labels=torch.where(self.in_range(found.boxes), found.labels, PADDING))
-        merged = Detected(*(torch.cat(x.chunk(len(self.ranges)), dim=1) for x in found))
-        return suppress(merged, batch.sizes, selection.nms_iou, selection.max_detections)
+        detected = self.head.detect(outputs, self.repeated(batch), selection)
+        detected = detected._replace(labels=torch.where(self.in_range(detected.boxes), detected.labels, PADDING))
+        merged = Detected(*(torch.cat(x.chunk(len(self.ranges)), dim=1) for x in detected))
+        return NMS().suppress(merged, selection)  # the branches' ranges overlap, whatever the head's post-processing
 
     def repeated(self, batch: Batch) -> Batch:
         """The batch once for each branch. Heads read only the canvas's size from `images`, so they are not copied."""
@@ -49,4 +59,4 @@ class Branched(Head):
     def in_range(self, boxes: Tensor) -> Tensor:
         """[branches * B, N, 4] -> [branches * B, N]"""
         pairs = zip(area(boxes).chunk(len(self.ranges)), self.ranges, strict=True)
-        return torch.cat([(areas >= least**2) & (areas <= most**2) for areas, (least, most) in pairs])
+        return torch.cat([(areas >= low**2) & (areas <= high**2) for areas, (low, high) in pairs])

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from detectors.errors import require
 from detectors.heads.assigners.base import Assigner
-from detectors.heads.box_losses import BoxLoss, DarknetLoss
-from detectors.heads.class_losses import ClassLoss, ObjectSoftmaxLoss
 from detectors.heads.coders import CellCoder, Coder
-from detectors.heads.priors import Prior
-from detectors.heads.quality import Objectness, Quality
+from detectors.heads.grid import Prior
+from detectors.heads.losses.classification import ClassLoss, ObjectSoftmaxLoss
+from detectors.heads.losses.localization import BoxLoss, DarknetLoss, Objectness, Quality
 from detectors.heads.samplers import Positives, Sampler
 
 
@@ -30,9 +29,14 @@ def check_parts(
         )
     require(prior.is_anchor or not densify, "head.densify repeats small anchors, but the priors are points.")
     require(
-        assigner.reach <= coder.reach,
-        f"{type(assigner).__name__} picks priors further from an object's centre than this coder's sigmoid can reach. "
+        assigner.max_offset <= coder.max_offset,
+        f"{type(assigner).__name__} picks priors further from an object's center than this coder's sigmoid can reach. "
         "Choose a YOLO assigner and coder that belong together, or head/coder=deltas.",
+    )
+    require(
+        type(coder).encode is not Coder.encode or not box_loss.needs_encode,
+        f"{type(box_loss).__name__} compares codes, but {type(coder).__name__} has no `encode`. "
+        "Choose a loss on the decoded box, such as head/box_loss=giou.",
     )
     require(
         isinstance(coder, CellCoder) or not isinstance(box_loss, DarknetLoss),

@@ -1,37 +1,38 @@
 """The dense head: a prediction at every prior. FCOS, SSD, RetinaNet, YOLO and the RPN are presets of its parts."""
 
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 from torch import Tensor
 
-from detectors.boxes import joined, take
+from detectors.boxes import cat_coordinates, take
 from detectors.data.batch import Batch
 from detectors.errors import choose
-from detectors.heads.assigners.base import Assigner
+from detectors.heads.assigners.base import Assigner, Assignment, Predictions
 from detectors.heads.base import Head, Ratio
-from detectors.heads.box_losses import BoxLoss
-from detectors.heads.class_losses import ClassLoss
 from detectors.heads.coders import Coder
 from detectors.heads.compatibility import check_parts
-from detectors.heads.grid import PriorGrid, Priors
-from detectors.heads.postprocess import Detected, Selection, select
-from detectors.heads.predictors import Predictions, Predictor, Starts
-from detectors.heads.priors import Prior
-from detectors.heads.quality import Quality
+from detectors.heads.grid import Prior, PriorGrid, Priors
+from detectors.heads.losses.classification import ClassLoss
+from detectors.heads.losses.localization import BoxLoss, Quality
+from detectors.heads.postprocess import NMS, Detected, PostProcessor, Selection
+from detectors.heads.predictors import BiasInit, DenseOutputs, Predictor
 from detectors.heads.samplers import Sampler
 from detectors.necks import FeatureMap
 
-NORMALISERS = {"positives": False, "samples": True}
-
 
 class DenseHead(Head):
-    """
+    """A one-stage head, made of parts.
+
     Args:
         predictor: a predictor's class, with any settings of its own already bound.
         densify: how many times each way the smallest anchors, the next smallest and so on are repeated in a cell.
-        normalise_by: what the losses are divided by: `positives`, so that one learning rate means the same to every
-            head, or `samples` as in the Faster R-CNN paper.
+        normalise_by: what the class and quality losses are divided by: the number of `positives`, so that one learning
+            rate means the same to every head; the number of `samples`, as in the Faster R-CNN paper; or the sum of the
+            box loss's `weights`, as in TOOD. The box loss is divided by that sum, except under `samples`.
     """
+
+    predicts_anchors: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class DenseHead(Head):
         channels: int,
         maps: Sequence[FeatureMap],
         prior: Prior,
-        predictor: Callable[[int, Sequence[int], Starts], Predictor],
+        predictor: Callable[[int, Sequence[int], BiasInit], Predictor],
         assigner: Assigner,
         coder: Coder,
         sampler: Sampler,
@@ -48,62 +49,88 @@ class DenseHead(Head):
         quality: Quality | None = None,
         densify: Sequence[int] = (),
         normalise_by: str = "positives",
+        postprocess: PostProcessor | None = None,
     ) -> None:
         super().__init__()
         check_parts(prior, assigner, coder, sampler, class_loss, box_loss, quality, densify)
-        self.assigner, self.coder, self.sampler = assigner, coder, sampler
-        self.class_loss, self.box_loss, self.quality = class_loss, box_loss, quality
-        self.per_sample = choose("head.normalise_by", normalise_by, NORMALISERS)
+        choose("head.normalise_by", normalise_by, dict.fromkeys(["positives", "samples", "weights"]))
+        self.num_classes = num_classes
+        self.assigner = assigner
+        self.coder = coder
+        self.sampler = sampler
+        self.class_loss = class_loss
+        self.box_loss = box_loss
+        self.quality = quality
+        self.normalise_by = normalise_by
+        self.postprocess = postprocess or NMS()
         self.grid = PriorGrid(prior, maps, densify)
-        logits = class_loss.initial_logits(num_classes, sampler.object_share)
-        starts = Starts(logits, [0.0] * 4, [quality.initial_logit] if quality else [])
-        self.predictor = predictor(channels, self.grid.per_cell, starts)
+        class_bias = class_loss.bias_init(num_classes, sampler.positive_fraction)
+        self.bias_init = BiasInit(class_bias, [0.0] * coder.code_size, [quality.bias_init] if quality else [])
+        self.predictor = predictor(channels, self.grid.per_cell, self.bias_init)
 
-    def forward(self, features: list[Tensor]) -> Predictions:
+    def forward(self, features: list[Tensor]) -> DenseOutputs:
         return self.predictor([features[index] for index in self.grid.used])
 
-    def priors(self, outputs: Predictions, batch: Batch) -> Priors:
+    def priors(self, outputs: DenseOutputs | None, batch: Batch) -> Priors:
         return self.grid(batch.images.shape[2:], batch.sizes)
 
-    def losses(self, outputs: Predictions, batch: Batch) -> dict[str, Ratio]:
-        priors, targets, codes = self.priors(outputs, batch), batch.targets, joined(outputs.codes.float())
-        predicted = self.coder.decode(codes.detach(), priors.boxes, priors.strides)
-        match = self.assigner(priors, targets, predicted)
+    def assign(self, outputs: DenseOutputs | None, batch: Batch, priors: Priors | None = None) -> Assignment:
+        priors = priors or self.priors(outputs, batch)
+        return self.assigner(priors, batch.targets, self.predictions(outputs, priors))
 
-        class_losses = self.class_loss(outputs.logits.float(), match.labels)
-        sampled = self.sampler(match.positive, match.negative, class_losses.detach(), targets.keys)
-        positive = match.positive & sampled
-        normaliser = (sampled if self.per_sample else positive).sum()
-        weights = positive * (self.quality.box_weights(match, priors) if self.quality else 1.0)
-        box_losses = self.box_loss(codes, match.boxes, priors, self.coder)
+    def losses(self, outputs: DenseOutputs, batch: Batch) -> dict[str, Ratio]:
+        outputs = outputs._replace(codes=cat_coordinates(outputs.codes.float()))
+        priors = self.priors(outputs, batch)
+        assignment = self.assign(outputs, batch, priors)
+
+        class_losses = self.class_loss(outputs.logits.float(), assignment)
+        sampled = self.sampler(assignment.positive, assignment.negative, class_losses.detach(), batch.targets.keys)
+        positive = assignment.positive & sampled
+        box_losses = self.box_loss(outputs.codes, assignment.boxes, priors, self.coder)
+        weights = positive.float() if assignment.weights is None else assignment.weights.where(positive, 0)
+        if self.quality:
+            weights = weights * self.quality.box_weights(assignment, priors)
+
+        normalizer = {"positives": positive, "samples": sampled, "weights": weights}[self.normalise_by].sum()
+        box_normalizer = normalizer if self.normalise_by == "samples" else weights.sum()
         terms = {
-            "loss/class": Ratio((class_losses * sampled).sum(), normaliser),
-            "loss/box": Ratio((box_losses * weights).sum(), normaliser if self.per_sample else weights.sum()),
+            "loss/class": Ratio((class_losses * sampled).sum(), normalizer),
+            "loss/box": Ratio((box_losses * weights).sum(), box_normalizer),
         }
         if self.quality:
-            quality_losses = self.quality(outputs.quality[..., 0].float(), match, priors, predicted)
-            terms["loss/quality"] = Ratio(quality_losses.sum(), normaliser)
+            predictions = self.predictions(outputs, priors)
+            losses = self.quality(outputs.quality[..., 0].float(), assignment, priors, predictions)
+            terms["loss/quality"] = Ratio(losses.sum(), normalizer)
         return terms | {
-            "assignment/positives_per_object": Ratio(match.positive.sum(), targets.is_object.sum()),
-            "assignment/sampled_negatives_per_positive": Ratio((match.negative & sampled).sum(), positive.sum()),
+            "assignment/positives_per_object": Ratio(assignment.positive.sum(), batch.targets.is_object.sum()),
+            "assignment/sampled_negatives_per_positive": Ratio((assignment.negative & sampled).sum(), positive.sum()),
         }
 
-    def usable(self, outputs: Predictions, priors: Priors) -> Tensor:
-        """[B, N] the priors that may give a detection."""
-        return priors.valid
+    def detect(self, outputs: DenseOutputs, batch: Batch, selection: Selection) -> Detected:
+        priors = self.priors(outputs, batch)
+        scores = self.scores(outputs, priors)
+        return self.postprocess(scores, lambda i, _: self.boxes(outputs, priors, i), priors, batch.sizes, selection)
 
-    def scores(self, outputs: Predictions, priors: Priors) -> Tensor:
-        """[B, N, C], zero for priors that are not usable."""
+    def scores(self, outputs: DenseOutputs, priors: Priors) -> Tensor:
+        """[B, N, C], zero for priors that may give no detection."""
         scores = self.class_loss.probabilities(outputs.logits.float())
         if self.quality:
             scores = self.quality.scores(scores, outputs.quality[..., 0].float())
-        return scores * self.usable(outputs, priors)[..., None]
+        return scores * self.active(priors)[..., None]
 
-    def boxes(self, outputs: Predictions, priors: Priors, index: Tensor) -> Tensor:
+    def boxes(self, outputs: DenseOutputs, priors: Priors, index: Tensor) -> Tensor:
         """The boxes [B, K, 4] that the priors at `index` [B, K] predict."""
         return self.coder.decode(take(outputs.codes, index).float(), take(priors.boxes, index), priors.strides[index])
 
-    def detect(self, outputs: Predictions, batch: Batch, selection: Selection) -> Detected:
-        priors = self.priors(outputs, batch)
-        scores = self.scores(outputs, priors)
-        return select(scores, lambda index, _: self.boxes(outputs, priors, index), batch.sizes, selection)
+    def active(self, priors: Priors) -> Tensor:
+        """[B, N] the priors that may give a detection."""
+        return priors.valid
+
+    def predictions(self, outputs: DenseOutputs | None, priors: Priors) -> Predictions:
+        """Without `outputs`, every prior predicts the output layers' initial bias."""
+        initial = (priors.strides.new_tensor(bias).expand(*priors.valid.shape, -1) for bias in self.bias_init)
+        detached = DenseOutputs(*(x.detach() for x in (outputs[:3] if outputs else initial)))
+        return Predictions(
+            boxes=lambda: self.coder.decode(detached.codes.float(), priors.boxes, priors.strides),
+            scores=lambda: self.scores(detached, priors),
+        )

@@ -1,38 +1,47 @@
-"""Faster R-CNN's second stage: pool each proposal, classify it and refine its box."""
+"""The RoI head, Faster R-CNN's second stage: it pools each proposal, classifies it and refines its box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from detectors.boxes import area, take
-from detectors.data.batch import PADDING, Batch
-from detectors.errors import choose
+from detectors.boxes import area, clip, sizes, take
+from detectors.data.batch import Batch
+from detectors.errors import choose, require
+from detectors.heads.assigners.base import Assignment, Predictions
 from detectors.heads.assigners.max_iou import MaxIoUAssigner
 from detectors.heads.base import Ratio
-from detectors.heads.box_losses import SmoothL1Loss
-from detectors.heads.class_losses import SoftmaxLoss
+from detectors.heads.checks import MAX_COUNT, MAX_PIXELS, MAX_WEIGHT, check_pixel_scale, check_positive
 from detectors.heads.coders import DeltaCoder
-from detectors.heads.dense import NORMALISERS
 from detectors.heads.grid import Priors
-from detectors.heads.postprocess import Detected, Selection, select
+from detectors.heads.losses.classification import SoftmaxLoss
+from detectors.heads.losses.localization import SmoothL1Loss
+from detectors.heads.postprocess import Detected, PostProcessor, Selection
 from detectors.heads.roi_align import cell_table, roi_align
 from detectors.heads.samplers import RandomSampler
 from detectors.layers import start_small
 from detectors.necks import FeatureMap
+from detectors.ranges import check_range
 
-COARSEST_STRIDE = 32  # coarser maps serve the RPN only
+MAX_STRIDE = 32  # coarser maps serve the RPN only
 CANONICAL_LEVEL = 4
 OUTPUT_STD = 0.02
 
 
 class RoIStage(nn.Module):
-    """
+    """A RoI head with two hidden layers. With a `next_stage`, it is the first of a cascade.
+
     Args:
         iou: a proposal is positive at this IoU with an object or more, and background below.
-        samples: regions an image that are trained on, at most `positive_share` of them positive.
-        canonical_size: a region of this side reads P4; each doubling goes one level up.
+        samples: RoIs an image that are trained on, at most `positive_share` of them positive.
+        canonical_size: a RoI of this side reads P4; each doubling goes one level up.
+        bins: RoIAlign's output size.
         hidden: the width of the two hidden layers.
+        class_agnostic: one box for all classes, in place of one for each.
+        beta: of the smooth L1 loss.
+        weight: of both losses.
+        next_stage: a RoI head that takes this one's refined boxes as its proposals, as in Cascade R-CNN. Detections
+            have the last stage's boxes, and the softmax of all stages' mean logits.
     """
 
     def __init__(
@@ -49,26 +58,52 @@ class RoIStage(nn.Module):
         bins: int = 7,
         hidden: int = 1024,
         normalise_by: str = "positives",
+        class_agnostic: bool = False,
+        beta: float = 0,
+        weight: float = 1,
+        next_stage: Callable[[int, int, Sequence[FeatureMap]], "RoIStage"] | None = None,
     ) -> None:
         super().__init__()
-        self.strides = [m.stride for m in maps if m.stride <= max(COARSEST_STRIDE, maps[0].stride)]
-        self.canonical_size, self.bins = canonical_size * pixel_scale, bins
-        self.assigner, self.sampler = MaxIoUAssigner(iou, iou, force="none"), RandomSampler(samples, positive_share)
-        self.coder, self.class_loss, self.box_loss = DeltaCoder(delta_weights), SoftmaxLoss(), SmoothL1Loss()
-        self.per_sample = choose("head.roi.normalise_by", normalise_by, NORMALISERS)
+        check_positive("head.roi.iou", iou, 1)
+        check_positive("head.roi.samples", samples, MAX_COUNT)
+        check_positive("head.roi.positive_share", positive_share, 1)
+        check_positive("head.roi.delta_weights", delta_weights, MAX_WEIGHT)
+        check_positive("head.roi.canonical_size", canonical_size, MAX_PIXELS)
+        check_pixel_scale("head.roi", pixel_scale)
+        check_range("head.roi.bins", bins, 1, 64)
+        check_range("head.roi.hidden", hidden, 1, 16384)
+        check_range("head.roi.beta", beta, 0, 100)
+        check_range("head.roi.weight", weight, 0, MAX_WEIGHT)
+        require(
+            samples * positive_share >= 1,
+            f"head.roi.samples={samples} at positive_share={positive_share} leaves no positive.",
+        )
+        self.per_sample = choose("head.roi.normalise_by", normalise_by, {"positives": False, "samples": True})
+        self.strides = [m.stride for m in maps if m.stride <= max(MAX_STRIDE, maps[0].stride)]
+        self.canonical_size = canonical_size * pixel_scale
+        self.output_size = bins
+        self.loss_weight = weight
+        self.assigner = MaxIoUAssigner(iou, iou, force="none")
+        self.sampler = RandomSampler(samples, positive_share)
+        self.coder = DeltaCoder(delta_weights)
+        self.class_loss = SoftmaxLoss()
+        self.box_loss = SmoothL1Loss(beta)
 
-        first, second = nn.Linear(bins * bins * channels, hidden), nn.Linear(hidden, hidden)
-        for layer in (first, second):
+        fc1 = nn.Linear(bins * bins * channels, hidden)
+        fc2 = nn.Linear(hidden, hidden)
+        for layer in (fc1, fc2):
             nn.init.kaiming_uniform_(layer.weight, a=1)
             nn.init.zeros_(layer.bias)
-        self.hidden = nn.Sequential(first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
-        # Outputs that start near zero, like the usual 0.001 for boxes, hardly teach the hidden layers at first.
+        self.hidden = nn.Sequential(fc1, nn.ReLU(inplace=True), fc2, nn.ReLU(inplace=True))
+        # Output weights near zero, like the usual 0.001 for boxes, pass the hidden layers almost no gradient at first.
         self.class_output = start_small(nn.Linear(hidden, num_classes + 1), OUTPUT_STD)
-        logits = self.class_loss.initial_logits(num_classes, self.sampler.object_share)
-        self.class_output.bias = nn.Parameter(torch.tensor(logits))
-        self.box_output = start_small(nn.Linear(hidden, num_classes * 4), OUTPUT_STD)
+        class_bias = self.class_loss.bias_init(num_classes, self.sampler.positive_fraction)
+        self.class_output.bias = nn.Parameter(torch.tensor(class_bias))
+        self.box_output = start_small(nn.Linear(hidden, 4 if class_agnostic else num_classes * 4), OUTPUT_STD)
+        self.next_stage = next_stage(num_classes, channels, maps) if next_stage else None
 
     def table(self, features: list[Tensor]) -> Tensor:
+        """[B, cells, channels] the maps that RoIs are pooled from."""
         return cell_table(features[: len(self.strides)])
 
     def map_index(self, boxes: Tensor) -> Tensor:
@@ -79,36 +114,72 @@ class RoIStage(nn.Module):
         return index
 
     def forward(self, table: Tensor, boxes: Tensor, canvas: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Regions [B, R, 4] -> float32 logits [B, R, 1 + C] and deltas [B, R, C, 4]."""
-        pooled = roi_align(table, canvas, self.strides, boxes, self.map_index(boxes), self.bins)
+        """RoIs [B, R, 4] -> float32 logits [B, R, 1 + C] and deltas [B, R, C or 1, 4]."""
+        pooled = roi_align(table, canvas, self.strides, boxes, self.map_index(boxes), self.output_size)
         hidden = self.hidden(pooled.flatten(2))
         return self.class_output(hidden).float(), self.box_output(hidden).float().unflatten(2, (-1, 4))
 
-    def losses(self, table: Tensor, proposals: Detected, batch: Batch) -> dict[str, Ratio]:
+    def sample(self, proposals: Priors, batch: Batch) -> tuple[Priors, Assignment, Tensor]:
+        """The RoIs to train on, their assignment, and a mask [B, R] of those that are proposals.
+
+        The objects' own boxes are added to the proposals, so that there are positives from the first step.
+        """
         targets = batch.targets
-        boxes = torch.cat([proposals.boxes, targets.boxes], dim=1)  # the objects too, so that there are positives
-        valid = torch.cat([proposals.labels != PADDING, targets.is_object], dim=1)
-        match = self.assigner(Priors.of_boxes(boxes, valid), targets, boxes)
-        sampled = self.sampler.draw(match.positive, match.negative, targets.keys)
+        boxes = torch.cat([proposals.boxes, targets.boxes], dim=1)
+        pool = Priors.of_boxes(boxes, torch.cat([proposals.valid, targets.is_object], dim=1))
+        assignment = self.assigner(pool, targets, Predictions.of_priors(pool))
+        sampled = self.sampler.draw(assignment.positive, assignment.negative, targets.keys)
         index = sampled.float().topk(min(self.sampler.samples, sampled.shape[1])).indices
-        regions = Priors.of_boxes(take(boxes, index), take(sampled, index))
-        labels, positive = take(match.labels, index), take(match.positive & sampled, index)
+        rois = Priors.of_boxes(take(boxes, index), take(sampled, index))
+        objects, labels, target_boxes = (take(x, index) for x in assignment[:3])
+        return rois, Assignment(objects, labels, target_boxes), index < proposals.boxes.shape[1]
 
-        logits, deltas = self(table, regions.boxes, batch.images.shape[2:])
-        deltas = deltas.gather(2, labels.clamp(min=0)[..., None, None].expand(-1, -1, 1, 4))[:, :, 0]
-        box_losses = self.box_loss(deltas, take(match.boxes, index), regions, self.coder)
-        normaliser = (regions.valid if self.per_sample else positive).sum()
-        return {
-            "loss/class": Ratio((self.class_loss(logits, labels) * regions.valid).sum(), normaliser),
-            "loss/box": Ratio((box_losses * positive).sum(), normaliser),
+    def losses(self, table: Tensor, proposals: Priors, batch: Batch, stage: int = 1) -> dict[str, Ratio]:
+        """This stage's terms, and those of the stages after it as `loss/stage2_class` and so on."""
+        rois, assignment, is_proposal = self.sample(proposals, batch)
+        logits, deltas = self(table, rois.boxes, batch.images.shape[2:])
+        class_losses = self.class_loss(logits, assignment)
+        box_losses = self.box_loss(_of_class(deltas, assignment.labels), assignment.boxes, rois, self.coder)
+        positive = assignment.positive & rois.valid
+        normalizer = (rois.valid if self.per_sample else positive).sum()
+        prefix = "loss/" if stage == 1 else f"loss/stage{stage}_"
+        terms = {
+            f"{prefix}class": Ratio(self.loss_weight * (class_losses * rois.valid).sum(), normalizer),
+            f"{prefix}box": Ratio(self.loss_weight * (box_losses * positive).sum(), normalizer),
         }
+        if self.next_stage is None:
+            return terms
+        refined = self.refine(rois._replace(valid=rois.valid & is_proposal), logits, deltas, batch.sizes)
+        return terms | self.next_stage.losses(table, refined, batch, stage + 1)
 
-    def detect(self, table: Tensor, proposals: Detected, batch: Batch, selection: Selection) -> Detected:
-        regions = Priors.of_boxes(proposals.boxes, proposals.labels != PADDING)
-        logits, deltas = self(table, regions.boxes, batch.images.shape[2:])
+    def refine(self, rois: Priors, logits: Tensor, deltas: Tensor, image_sizes: Tensor) -> Priors:
+        """The next stage's proposals: each RoI's box for its likeliest class, detached."""
+        codes = _of_class(deltas.detach(), logits[..., 1:].argmax(2))
+        boxes = clip(self.coder.decode(codes, rois.boxes, rois.strides), image_sizes)
+        return Priors.of_boxes(boxes, rois.valid & (sizes(boxes) > 0).all(-1))
+
+    def detect(
+        self, table: Tensor, rois: Priors, batch: Batch, postprocess: PostProcessor, selection: Selection
+    ) -> Detected:
+        stage = self
+        logits, deltas = stage(table, rois.boxes, batch.images.shape[2:])
+        all_logits = [logits]
+        while stage.next_stage is not None:
+            rois = stage.refine(rois, logits, deltas, batch.sizes)
+            stage = stage.next_stage
+            logits, deltas = stage(table, rois.boxes, batch.images.shape[2:])
+            all_logits.append(logits)
+        scores = self.class_loss.probabilities(torch.stack(all_logits).mean(0)) * rois.valid[..., None]
 
         def decode(index: Tensor, labels: Tensor) -> Tensor:
-            chosen = take(deltas.flatten(1, 2), index * deltas.shape[2] + labels)
-            return self.coder.decode(chosen, take(regions.boxes, index), regions.strides[index])
+            classes = deltas.shape[2]
+            codes = take(deltas.flatten(1, 2), index * classes + labels.clamp(max=classes - 1))
+            return stage.coder.decode(codes, take(rois.boxes, index), rois.strides[index])
 
-        return select(self.class_loss.probabilities(logits) * regions.valid[..., None], decode, batch.sizes, selection)
+        return postprocess(scores, decode, rois, batch.sizes, selection)
+
+
+def _of_class(deltas: Tensor, labels: Tensor) -> Tensor:
+    """Deltas [B, R, C or 1, 4] and labels [B, R] -> [B, R, 4]."""
+    index = labels.clamp(0, deltas.shape[2] - 1)
+    return deltas.gather(2, index[..., None, None].expand(-1, -1, 1, 4))[:, :, 0]

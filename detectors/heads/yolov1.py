@@ -6,30 +6,32 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from detectors.boxes import centres, from_centres, iou, sizes, take
+from detectors.boxes import centers, from_centers, iou, sizes, take
 from detectors.data.batch import Batch
 from detectors.errors import require
+from detectors.heads.assigners.base import Assignment, Predictions, one_hot
 from detectors.heads.assigners.yolo import CellAssigner
 from detectors.heads.base import Head, Ratio
-from detectors.heads.class_losses import one_hot
+from detectors.heads.checks import MAX_WEIGHT
 from detectors.heads.grid import Priors
-from detectors.heads.postprocess import Detected, Selection, select
+from detectors.heads.postprocess import NMS, Detected, Selection
 from detectors.heads.predictors import Output, tower
 from detectors.heads.roi_align import cell_table, roi_align
 from detectors.layers import group_norm
 from detectors.necks import FeatureMap
+from detectors.ranges import check_range
 
 
 class Cells(NamedTuple):
-    """All outputs are linear. P is the number of boxes that a cell predicts."""
+    """YOLOv1's outputs, all linear. P is the number of boxes that a cell predicts."""
 
     classes: Tensor  # [B, S * S, C]
-    codes: Tensor  # [B, S * S, P, 4] the centre within the cell, and the roots of the shares of width and height
+    codes: Tensor  # [B, S * S, P, 4] the center within the cell, and the roots of the shares of width and height
     confidence: Tensor  # [B, S * S, P]
 
 
 class YOLOv1Head(Head):
-    """The grid covers the image and not the canvas, so the layers run in `cells`, where the image's size is known."""
+    """YOLOv1's head. Its grid covers the image and not the canvas, so its layers run in `cells`, given the batch."""
 
     def __init__(
         self,
@@ -43,13 +45,20 @@ class YOLOv1Head(Head):
     ) -> None:
         super().__init__()
         require(len(maps) == 1, f"YOLOv1 reads one map, not {len(maps)}. Choose neck=single, or head.levels=[4].")
-        require(min(grid, boxes_per_cell) > 0, f"grid={grid} and boxes_per_cell={boxes_per_cell} must be positive.")
-        self.stride, self.grid, self.num_classes = maps[0].stride, grid, num_classes
-        self.box_weight, self.no_object_weight, self.assigner = box_weight, no_object_weight, CellAssigner()
+        check_range("head.grid", grid, 1, 256)
+        check_range("head.boxes_per_cell", boxes_per_cell, 1, 100)
+        check_range("head.box_weight", box_weight, 0, MAX_WEIGHT)
+        check_range("head.no_object_weight", no_object_weight, 0, MAX_WEIGHT)
+        self.stride = maps[0].stride
+        self.grid_size = grid
+        self.num_classes = num_classes
+        self.box_weight = box_weight
+        self.no_object_weight = no_object_weight
+        self.assigner = CellAssigner()
         halve = nn.Conv2d(channels, channels, 4, stride=2, padding=1)
-        self.hidden = nn.Sequential(halve, group_norm(channels), nn.ReLU(), *tower(channels, 2, normalise=True))
-        starts = [1 / num_classes] * num_classes + [0.5, 0.5, 0.5, 0.5, 0.0] * boxes_per_cell
-        self.output = Output(channels, 1, starts, kernel=1)
+        self.hidden = nn.Sequential(halve, group_norm(channels), nn.ReLU(), *tower(channels, 2, normalize=True))
+        bias_init = [1 / num_classes] * num_classes + [0.5, 0.5, 0.5, 0.5, 0.0] * boxes_per_cell
+        self.output = Output(channels, 1, bias_init, kernel=1)
 
     def forward(self, features: list[Tensor]) -> Tensor:
         return cell_table(features)
@@ -57,37 +66,44 @@ class YOLOv1Head(Head):
     def cells(self, table: Tensor, batch: Batch) -> Cells:
         image = torch.cat([torch.zeros_like(batch.sizes), batch.sizes], dim=1)[:, None]
         only_map = torch.zeros_like(image[..., 0], dtype=torch.int64)
-        pooled = roi_align(table, batch.images.shape[2:], [self.stride], image, only_map, 2 * self.grid)
+        pooled = roi_align(table, batch.images.shape[2:], [self.stride], image, only_map, 2 * self.grid_size)
         rows = self.output.rows(self.hidden(pooled[:, 0].permute(0, 3, 1, 2))).float()
         boxes = rows[..., self.num_classes :].unflatten(2, (-1, 5))
         return Cells(rows[..., : self.num_classes], boxes[..., :4], boxes[..., 4])
 
-    def priors(self, outputs: Tensor, batch: Batch) -> Priors:
-        index = torch.arange(self.grid**2, device=batch.sizes.device)
-        corner = torch.stack([index % self.grid, index // self.grid], dim=1)
-        boxes = torch.cat([corner, corner + 1], dim=1) * (batch.sizes.clamp(min=1) / self.grid).repeat(1, 2)[:, None]
+    def priors(self, outputs: Tensor | None, batch: Batch) -> Priors:
+        index = torch.arange(self.grid_size**2, device=batch.sizes.device)
+        corner = torch.stack([index % self.grid_size, index // self.grid_size], dim=1)
+        cell_sizes = batch.sizes.clamp(min=1) / self.grid_size
+        boxes = torch.cat([corner, corner + 1], dim=1) * cell_sizes.repeat(1, 2)[:, None]
         return Priors.of_boxes(boxes, (batch.sizes[:, :1] > 0).expand(-1, len(index)))
 
+    def assign(self, outputs: Tensor | None, batch: Batch, priors: Priors | None = None) -> Assignment:
+        priors = priors or self.priors(outputs, batch)
+        return self.assigner(priors, batch.targets, Predictions.of_priors(priors))
+
     def encode(self, boxes: Tensor, cells: Tensor) -> Tensor:
-        offset, share = (centres(boxes) - cells[..., :2]) / sizes(cells), sizes(boxes) / (sizes(cells) * self.grid)
+        offset = (centers(boxes) - cells[..., :2]) / sizes(cells)
+        share = sizes(boxes) / (sizes(cells) * self.grid_size)
         return torch.cat([offset, share.sqrt()], dim=-1)
 
     def decode(self, codes: Tensor, cells: Tensor) -> Tensor:
         cell = sizes(cells)
-        return from_centres(cells[..., :2] + codes[..., :2] * cell, codes[..., 2:] ** 2 * cell * self.grid)
+        return from_centers(cells[..., :2] + codes[..., :2] * cell, codes[..., 2:] ** 2 * cell * self.grid_size)
 
     def losses(self, outputs: Tensor, batch: Batch) -> dict[str, Ratio]:
-        (classes, codes, confidence), priors = self.cells(outputs, batch), self.priors(outputs, batch)
-        match = self.assigner(priors, batch.targets, priors.boxes)
-        box_errors = ((codes - self.encode(match.boxes, priors.boxes)[:, :, None]) ** 2).sum(3)
-        overlap = iou(self.decode(codes.detach(), priors.boxes[:, :, None]), match.boxes[:, :, None])
+        classes, codes, confidence = self.cells(outputs, batch)
+        priors = self.priors(outputs, batch)
+        assignment = self.assign(outputs, batch, priors)
+        box_errors = ((codes - self.encode(assignment.boxes, priors.boxes)[:, :, None]) ** 2).sum(3)
+        ious = iou(self.decode(codes.detach(), priors.boxes[:, :, None]), assignment.boxes[:, :, None])
         # The box that now fits best is responsible: by IoU, or where none overlaps, by squared error.
-        best = torch.where(overlap > 0, overlap, -box_errors.detach()).argmax(2)
-        responsible = one_hot(best, overlap) & match.positive[..., None]
-        idle = (match.positive | match.negative)[..., None] & ~responsible
-        quality_errors = (confidence - overlap) ** 2 * responsible + self.no_object_weight * confidence**2 * idle
-        class_errors = ((classes - one_hot(match.labels, classes).float()) ** 2).sum(2) * match.positive
-        positives = match.positive.sum()
+        best = torch.where(ious > 0, ious, -box_errors.detach()).argmax(2)
+        responsible = one_hot(best, ious.shape[2]) & assignment.positive[..., None]
+        no_object = (assignment.positive | assignment.negative)[..., None] & ~responsible
+        quality_errors = (confidence - ious) ** 2 * responsible + self.no_object_weight * confidence**2 * no_object
+        class_errors = ((classes - assignment.class_targets(self.num_classes)) ** 2).sum(2) * assignment.positive
+        positives = assignment.positive.sum()
         return {
             "loss/class": Ratio(class_errors.sum(), positives),
             "loss/box": Ratio(self.box_weight * (box_errors * responsible).sum(), positives),
@@ -96,7 +112,8 @@ class YOLOv1Head(Head):
         }
 
     def detect(self, outputs: Tensor, batch: Batch, selection: Selection) -> Detected:
-        (classes, codes, confidence), priors = self.cells(outputs, batch), self.priors(outputs, batch)
+        classes, codes, confidence = self.cells(outputs, batch)
+        priors = self.priors(outputs, batch)
         scores = confidence.clamp(0, 1)[..., None] * (classes.clamp(0, 1) * priors.valid[..., None])[:, :, None]
         boxes = self.decode(codes, priors.boxes[:, :, None]).flatten(1, 2)
-        return select(scores.flatten(1, 2), lambda index, _: take(boxes, index), batch.sizes, selection)
+        return NMS()(scores.flatten(1, 2), lambda index, _: take(boxes, index), priors, batch.sizes, selection)

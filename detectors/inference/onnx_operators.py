@@ -10,22 +10,23 @@ import torch
 from onnxscript import opset20
 
 from detectors.data.batch import PADDING
-from detectors.heads import postprocess  # noqa: F401  # registers anchorlab::survivors
+from detectors.heads import nms  # noqa: F401  # registers anchorlab::batched_nms
 
 OPSET = opset20.version
 op: Any = opset20  # its annotations refuse the plain numbers and lists that it takes as constants
 _LOWEST = float(np.finfo(np.float32).min)
 
 
-def survivors(boxes: Any, scores: Any, labels: Any, iou: float, keep: int) -> Any:
-    """ONNX's NMS takes a score for every class, and lists its survivors class by class, not best first."""
-    never, lowest = op.Constant(value_float=-math.inf), op.Constant(value_float=_LOWEST)
+def batched_nms(boxes: Any, scores: Any, labels: Any, iou: float, keep: int) -> Any:
+    """ONNX's NMS takes a score for every class, and lists the kept boxes class by class, not best first."""
+    neg_inf = op.Constant(value_float=-math.inf)
+    lowest = op.Constant(value_float=_LOWEST)
     classes = op.Range(0, op.Add(op.Max(op.ReduceMax(labels, keepdims=0), 0), 1), 1)  # [C]
     own = op.Equal(op.Unsqueeze(labels, [1]), op.Unsqueeze(classes, [1]))  # [B, C, N], all false for PADDING
-    by_class = op.Where(own, op.Unsqueeze(scores, [1]), never)
+    by_class = op.Where(own, op.Unsqueeze(scores, [1]), neg_inf)
     picked = op.NonMaxSuppression(boxes, by_class, keep, iou, lowest)  # [S, 3] image, class, box
     places = op.Gather(picked, [0, 2], axis=1)
-    blank = op.Expand(never, op.Add(op.Shape(scores), [0, keep]))  # [B, N + keep], since N may be less than `keep`
+    blank = op.Expand(neg_inf, op.Add(op.Shape(scores), [0, keep]))  # [B, N + keep], since N may be less than `keep`
     top, index = op.TopK(op.ScatterND(blank, places, op.GatherND(scores, places)), [keep])
     return op.Where(op.Greater(top, lowest), index, PADDING)
 
@@ -48,10 +49,12 @@ def embedding_bag(
     unused = [op.Identity(offsets) for _ in range(3)]  # only the gradient needs these
     if not isinstance(taps, int):  # the number of bags follows the canvas
         shape = op.Concat(op.Shape(offsets), op.Constant(value_ints=[-1]), axis=0)
-        rows, shares = op.Gather(weight, op.Reshape(indices, shape)), op.Reshape(per_sample_weights, shape)
+        rows = op.Gather(weight, op.Reshape(indices, shape))
+        shares = op.Reshape(per_sample_weights, shape)
         return op.Squeeze(op.MatMul(op.Unsqueeze(shares, [1]), rows), [1]), *unused
     # One tap at a time, since all 16 of RoIAlign's at once would take most of a gigabyte.
-    cells, shares = op.Reshape(indices, [-1, taps]), op.Reshape(per_sample_weights, [-1, taps, 1])
+    cells = op.Reshape(indices, [-1, taps])
+    shares = op.Reshape(per_sample_weights, [-1, taps, 1])
     terms = (
         op.Mul(op.Gather(weight, op.Gather(cells, tap, axis=1)), op.Gather(shares, tap, axis=1)) for tap in range(taps)
     )
@@ -69,7 +72,7 @@ def floor_divide(self: Any, other: Any) -> Any:
 
 
 TRANSLATIONS: dict[Any, Any] = {
-    torch.ops.anchorlab.survivors.default: survivors,
+    torch.ops.anchorlab.batched_nms.default: batched_nms,
     torch.ops.aten.embedding_bag.padding_idx: embedding_bag,
     torch.ops.aten.mul.Scalar: multiply,
     operator.floordiv: floor_divide,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from detectors.reports import plots
 from detectors.reports.tables import Table, number, percent
 
-MOST_DRAWN = 10_000  # boxes
+MAX_DRAWN = 10_000  # boxes
 MARKERS = "s^D"
 
 
@@ -29,7 +29,7 @@ def anchor_tables(result: Mapping[str, Any]) -> list[Table]:
         Table("Fitted anchors, in pixels at the recipe's image size", ["width", "height", "side", "w/h"], anchors),
         Table("Mean IoU against k", ["k", *(str(point["k"]) for point in result["by_k"])], curve),
         Table(
-            f"Each of {result['boxes']:,} boxes with its best anchor, both on one centre",
+            f"Each of {result['boxes']:,} boxes with its best anchor, both on one center",
             ["anchors", "shapes", "mean IoU", "IoU 0.5 or more"],
             sets,
         ),
@@ -58,7 +58,7 @@ def prior_file(anchors: Sequence[Sequence[float]], recipe: Mapping[str, Any]) ->
 def draw_anchors(result: Mapping[str, Any], shapes: NDArray, path: Path) -> None:
     with plots.figure(path, 11, 5) as figure:
         cloud, curve = figure.subplots(1, 2)
-        shapes = shapes[:: 1 + len(shapes) // MOST_DRAWN]
+        shapes = shapes[:: 1 + len(shapes) // MAX_DRAWN]
         cloud.scatter(*shapes.T, 4, "#999999", alpha=0.35, linewidths=0, label="boxes")
         curve.plot(*zip(*(point.values() for point in result["by_k"]), strict=True), ".-", color="#cc2222")
         for place, (name, fit) in enumerate(result["hand_set"].items()):

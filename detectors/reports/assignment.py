@@ -13,10 +13,12 @@ from detectors.reports.tables import Table, number, percent
 
 Results = Mapping[str, Mapping[str, Any]]
 SLICES = {"by_size": "size (px)", "by_aspect_ratio": "width:height", "by_class": "class"}
-FIGURES = {
+ABLATION_METRICS = {"ambiguous": "ambiguous", "ambiguous_other_class": "classes differ", "recall": "recall"}
+SWITCH_NAMES = {"level_ranges": "level ranges", "sub_box": "center sampling"}
+METRICS = {
     "recall": ("best possible recall", percent),
     "recall_unforced": ("  without forced matches", percent),
-    "lost_in_contests": ("objects that lose every claim", percent),
+    "lost_in_contests": ("objects that lose all candidates", percent),
     "ambiguous": ("ambiguous positives", percent),
     "ambiguous_other_class": ("  where the classes differ", percent),
     "positives_per_object": ("positives per object", lambda value: number(value, 1)),
@@ -30,7 +32,7 @@ FIGURES = {
 
 def assignment_tables(results: Results) -> list[Table]:
     tables = []
-    for key, heading in reversed(SLICES.items()):  # the longest first, so that the main figures end up in view
+    for key, heading in reversed(SLICES.items()):  # the longest first, so that the main metrics end up in view
         slices = _merged(results, key)
         names, note = shown_slices(slices)
         rows = [
@@ -50,10 +52,15 @@ def assignment_tables(results: Results) -> list[Table]:
     ]
     tables.append(Table("Load by level", ["head", "stride", "priors", "objects", "share of positives"], levels))
     for name, result in results.items():
-        if rows := [_remedy(each) for each in result["ambiguity"]]:
-            title = f"Ambiguity of {name} with and without each remedy, on {result['ambiguity'][0]['images']:,} images"
-            tables.append(Table(title, ["level ranges", "sub-box", "ambiguous", "classes differ", "recall"], rows))
-    rows = [[label, *(shown(result[key]) for result in results.values())] for key, (label, shown) in FIGURES.items()]
+        if ablations := result["ambiguity"]:
+            switches = [key for key in ablations[0] if key not in ("images", *ABLATION_METRICS)]
+            header = [*(SWITCH_NAMES.get(key, key) for key in switches), *ABLATION_METRICS.values()]
+            title = f"Ambiguity of {name} and its variants, on {ablations[0]['images']:,} images"
+            tables.append(Table(title, header, [_ablation(row, switches) for row in ablations]))
+    rows = [
+        [label, *("-" if result[key] is None else shown(result[key]) for result in results.values())]
+        for key, (label, shown) in METRICS.items()
+    ]
     return [*tables, Table("Assignment", ["", *results], rows)]
 
 
@@ -68,16 +75,16 @@ def _objects(results: Results, key: str, name: str) -> str:
     return counts[0] if len(set(counts)) == 1 else " / ".join(counts)
 
 
-def _recall(figures: Mapping[str, float] | None) -> str:
-    if figures is None:
+def _recall(metrics: Mapping[str, float] | None) -> str:
+    if metrics is None:
         return "-"
-    recall, unforced = percent(figures["recall"]), percent(figures["recall_unforced"])
+    recall = percent(metrics["recall"])
+    unforced = percent(metrics["recall_unforced"])
     return recall if recall == unforced else f"{recall} ({unforced})"
 
 
-def _remedy(row: Mapping[str, Any]) -> list[str]:
-    switches = ["yes" if row[key] else "no" for key in ("level_ranges", "sub_box")]
-    return switches + [percent(row[key]) for key in ("ambiguous", "ambiguous_other_class", "recall")]
+def _ablation(row: Mapping[str, Any], switches: list[str]) -> list[str]:
+    return ["yes" if row[key] else "no" for key in switches] + [percent(row[key]) for key in ABLATION_METRICS]
 
 
 def draw_coverage(results: Results, path: Path) -> None:

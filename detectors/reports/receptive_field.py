@@ -1,4 +1,4 @@
-"""Receptive fields as tables and pictures, from a `Survey`'s summary."""
+"""Receptive fields as tables and pictures, from `ReceptiveFields.summary`."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullFormatter
 
 from detectors.analysis.effective_field import EffectiveField
-from detectors.analysis.receptive_field import Survey
+from detectors.analysis.receptive_field import ReceptiveFields
 from detectors.reports import plots
 from detectors.reports.tables import Table, number
 
@@ -19,17 +19,20 @@ Row = Mapping[str, Any]
 COLOURS = {"theoretical": "#777777", "effective": "#1a5fb4", "anchors": "#e66100", "objects": "#26a269"}
 EFFECTIVE = ["effective, 95% of mass", "effective, 4.55% of peak"]
 LEGEND = {"effective": EFFECTIVE[0], "anchors": "largest anchor", "objects": "median object"}
-MOST_PANELS_A_ROW = 5
+MAX_COLUMNS = 5
 
 
 class Panel(NamedTuple):
+    """One picture of a mean gradient."""
+
     name: str
     field: EffectiveField
     squares: dict[str, float | None]  # the sides of those to draw on it, by the keys of LEGEND
 
 
 def field_tables(result: Row) -> list[Table]:
-    levels, classes = result["levels"], result["classes"]
+    levels = result["levels"]
+    classes = result["classes"]
     header = ["level", "theoretical", "gradient's support", *EFFECTIVE, "anchors", "objects", "median (5% to 95%)"]
     tables = [
         Table(f"What a cell of the {result['measured_at']} sees, in pixels", header, [*map(_sizes, levels)]),
@@ -41,12 +44,13 @@ def field_tables(result: Row) -> list[Table]:
     ]
     if classes:
         header = ["class", "level", "objects", "median size", *EFFECTIVE]
-        tables.append(Table("By class, at the objects' centres", header, [*map(_class_sizes, classes)]))
+        tables.append(Table("By class, at the objects' centers", header, [*map(_class_sizes, classes)]))
     return tables
 
 
 def _sizes(level: Row) -> list[str]:
-    anchors, objects = level["anchors"], level["objects"]
+    anchors = level["anchors"]
+    objects = level["objects"]
     return [
         level["name"],
         number(level["theoretical"], 0) if level["theoretical"] else "whole image",
@@ -66,12 +70,17 @@ def _class_sizes(row: Row) -> list[str]:
 def _support(support: Row | None) -> str:
     if support is None:
         return "-"
-    return f"{support['width']:,}" + "+" * support["cut_off"] + " (outside)" * (not support["inside_theoretical"])
+    width = _size(support["width"], support["cut_off"])
+    return width if support["inside_theoretical"] else f"{width} (outside)"
+
+
+def _size(pixels: float, cut_off: bool) -> str:
+    return f"{number(pixels, 0)}+" if cut_off else number(pixels, 0)
 
 
 def _effective(row: Row) -> list[str]:
     field = row["effective"]
-    return [number(field[rule], 0) + "+" * field["cut_off"] if field else "-" for rule in ("by_mass", "by_peak")]
+    return [_size(field[rule], field["cut_off"]) if field else "-" for rule in ("by_mass", "by_peak")]
 
 
 def _checks(level: Row) -> list[str]:
@@ -82,7 +91,7 @@ def _checks(level: Row) -> list[str]:
     return [level["name"], *(flag or "-" for flag in flags), *shifts]
 
 
-def draw_pictures(folder: Path, survey: Survey, result: Row) -> list[str]:
+def draw_pictures(folder: Path, fields: ReceptiveFields, result: Row) -> list[str]:
     """Returns the files' names."""
     title = f"{result['head']}, at the {result['measured_at']}" + (
         f"; {result['weights']}" if result["weights"] else ""
@@ -90,11 +99,11 @@ def draw_pictures(folder: Path, survey: Survey, result: Row) -> list[str]:
     _draw_sizes(folder / "sizes.png", result["levels"], title)
     levels = [
         Panel(row["name"], field, {"anchors": max(row["anchors"], default=None), "objects": row["objects"]["median"]})
-        for row, field in zip(result["levels"], survey.effective, strict=True)
+        for row, field in zip(result["levels"], fields.effective, strict=True)
     ]
     classes = [
         Panel(f"{row['name']} on {row['level']}", each.field, {"objects": row["object_size"]})
-        for row, each in zip(result["classes"], survey.by_class, strict=True)
+        for row, each in zip(result["classes"], fields.by_class, strict=True)
     ]
     names = ["sizes.png"]
     for name, panels in {"levels.png": levels, "classes.png": classes}.items():
@@ -116,7 +125,8 @@ def _draw_sizes(path: Path, levels: Sequence[Row], title: str) -> None:
                 axes.plot(sizes, [y] * len(sizes), marker, color=COLOURS[kind], label=label)
 
         for y, level in enumerate(levels):
-            field, objects = level["effective"], level["objects"]
+            field = level["effective"]
+            objects = level["objects"]
             if objects["count"]:
                 mark([objects["p5"], objects["p95"]], y + 0.2, "objects", "objects, 5% to 95%", "-")
                 mark([objects["median"]], y + 0.2, "objects", "median object", "o")
@@ -135,12 +145,13 @@ def _draw_sizes(path: Path, levels: Sequence[Row], title: str) -> None:
 
 
 def _draw_gradients(path: Path, panels: Sequence[Panel], title: str) -> None:
-    columns = min(len(panels), MOST_PANELS_A_ROW)
+    columns = min(len(panels), MAX_COLUMNS)
     rows = math.ceil(len(panels) / columns)
     with plots.figure(path, max(2.7 * columns, 7), 2.7 * rows + 1.1) as figure:
         drawn = {}
         for place, (name, field, squares) in enumerate(panels, 1):
-            axes, radius = figure.add_subplot(rows, columns, place), field.radius
+            axes = figure.add_subplot(rows, columns, place)
+            radius = field.radius
             extent = (-radius, radius, radius, -radius)
             axes.imshow(field.total, "Greys", PowerNorm(0.5), extent=extent)
             axes.plot(0, 0, "+", color="#e01b24")
@@ -148,9 +159,9 @@ def _draw_gradients(path: Path, panels: Sequence[Panel], title: str) -> None:
                 if side:
                     axes.add_patch(Rectangle((-side / 2, -side / 2), side, side, fill=False, color=COLOURS[kind]))
                     drawn[LEGEND[kind]] = Line2D([], [], color=COLOURS[kind])
-            reach = max(min(radius, field.size_by_mass), *(0.55 * (side or 0) for side in squares.values()))
-            axes.set(xlim=(-reach, reach), ylim=(reach, -reach), title=name + ", cut off" * field.cut_off)
+            limit = max(min(radius, field.size_by_mass), *(0.55 * (side or 0) for side in squares.values()))
+            axes.set(xlim=(-limit, limit), ylim=(limit, -limit), title=f"{name}, cut off" if field.cut_off else name)
             axes.grid(False)
-        drawn["the cell's centre"] = Line2D([], [], color="#e01b24", marker="+", linestyle="")
+        drawn["the cell's center"] = Line2D([], [], color="#e01b24", marker="+", linestyle="")
         figure.suptitle(title)
         figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=len(drawn), frameon=False)

@@ -1,2 +1,2 @@
 _target_: detectors.heads.DeltaCoder
-weights: [1, 1] # of the centre and of the size
+weights: [1, 1] # of the center and of the size

@@ -1,1 +1,1 @@
-"""Which priors learn which object? One rule a file."""
+"""Label assignment: which priors learn which object. One family of rules a file."""

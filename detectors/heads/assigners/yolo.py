@@ -1,18 +1,21 @@
-"""YOLO's rules. The object's centre picks the cell, and its shape picks the anchors there."""
+"""YOLO's assignments. The object's center picks the cell, and its shape picks the anchors there."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from detectors.boxes import EPSILON, area, coordinates, iou, sizes
-from detectors.heads.assigners.base import TIE, Assigner, centre_offsets
+from detectors.boxes import EPSILON, area, centers, coordinates, iou, sizes
+from detectors.data.batch import Targets
+from detectors.errors import require
+from detectors.heads.assigners.base import TIE, Assigner, Predictions, center_offsets
 from detectors.heads.grid import Priors
+from detectors.ranges import check_range
 
 
 @dataclass(frozen=True)
 class BestAnchorAssigner(Assigner):
-    """YOLOv2 to v4: the anchor with the best shape-only IoU, in the cell that holds the object's centre.
+    """YOLOv2 to v4: the anchor with the best shape-only IoU, in the cell that holds the object's center.
 
     Args:
         also_above: v4 adds every anchor whose shape-only IoU is above this.
@@ -22,60 +25,72 @@ class BestAnchorAssigner(Assigner):
     also_above: float | None = None
     ignore_above: float = 0.7
     needs_anchors = True
-    reach = 0.5
+    max_offset = 0.5
+    takes_best_anchor = True
 
-    def bids(self, boxes: Tensor, priors: Priors, predicted: Tensor) -> Tensor:
-        across, down = _cell_offsets(boxes, priors)
-        (width, height), (anchor_width, anchor_height) = _shapes(boxes, priors)
-        shared = torch.minimum(width, anchor_width) * torch.minimum(height, anchor_height)
-        fit = shared / (area(boxes) + anchor_width * anchor_height - shared)
-        fit = fit * (_holds(across) & _holds(down) & priors.valid[:, None])
-        claims = (fit >= TIE * fit.amax(dim=2, keepdim=True)) & (fit > 0)
+    def __post_init__(self) -> None:
+        check_range("head.assigner.also_above", self.also_above, 0, 1)
+        check_range("head.assigner.ignore_above", self.ignore_above, 0, 1)
+
+    def match_quality(self, priors: Priors, targets: Targets, predictions: Predictions) -> Tensor:
+        boxes = targets.boxes[:, :, None]
+        dx, dy = _offsets_in_cells(boxes, priors)
+        width, height = coordinates(sizes(boxes))
+        anchor_width, anchor_height = coordinates(sizes(priors.boxes[:, None]))
+        overlap = torch.minimum(width, anchor_width) * torch.minimum(height, anchor_height)
+        shape_iou = overlap / (area(boxes) + anchor_width * anchor_height - overlap)
+        shape_iou = shape_iou * (_in_cell(dx) & _in_cell(dy) & priors.valid[:, None])
+        candidates = (shape_iou >= TIE * shape_iou.amax(dim=2, keepdim=True)) & (shape_iou > 0)
         if self.also_above is not None:
-            claims = claims | (fit > self.also_above)
-        return torch.where(claims, fit, -(iou(boxes, predicted[:, None]) > self.ignore_above).float())
+            candidates = candidates | (shape_iou > self.also_above)
+        ignored = iou(boxes, predictions.boxes[:, None]) > self.ignore_above
+        return torch.where(candidates, shape_iou, -ignored.float())
 
 
 @dataclass(frozen=True)
 class RatioAssigner(Assigner):
-    """YOLOv5: every anchor whose width and height are both less than `max_ratio` times off, in the centre's cell and
-    its nearer neighbours across and down. The object that is least off wins."""
+    """YOLOv5: every anchor whose width and height are both less than `max_ratio` times off.
+
+    The anchors lie in the center's cell and its nearer neighbors in x and in y. An ambiguous prior takes the object
+    that is least off.
+    """
 
     max_ratio: float = 4
     needs_anchors = True
-    reach = 1.0
+    max_offset = 1.0
 
-    def bids(self, boxes: Tensor, priors: Priors, predicted: Tensor) -> Tensor:
-        across, down = _cell_offsets(boxes, priors)
-        (width, height), (anchor_width, anchor_height) = _shapes(boxes, priors)
-        fit = torch.minimum(_likeness(width, anchor_width), _likeness(height, anchor_height))
-        near = (_holds(across) & (down.abs() < 1)) | (_holds(down) & (across.abs() < 1))
-        return fit * (near & (fit > 1 / self.max_ratio))
+    def __post_init__(self) -> None:
+        require(1 < self.max_ratio <= 100, f"head.assigner.max_ratio={self.max_ratio} must be above 1 and at most 100.")
+
+    def match_quality(self, priors: Priors, targets: Targets, predictions: Predictions) -> Tensor:
+        boxes = targets.boxes[:, :, None]
+        dx, dy = _offsets_in_cells(boxes, priors)
+        width, height = coordinates(sizes(boxes))
+        anchor_width, anchor_height = coordinates(sizes(priors.boxes[:, None]))
+        ratio = torch.minimum(_smaller_over_larger(width, anchor_width), _smaller_over_larger(height, anchor_height))
+        near = (_in_cell(dx) & (dy.abs() < 1)) | (_in_cell(dy) & (dx.abs() < 1))
+        return ratio * (near & (ratio > 1 / self.max_ratio))
 
 
 @dataclass(frozen=True)
 class CellAssigner(Assigner):
-    """YOLOv1: the priors are cells, and each learns the first object whose centre it holds."""
+    """YOLOv1: the priors are cells, and each learns the first object whose center it holds."""
 
-    def bids(self, boxes: Tensor, priors: Priors, predicted: Tensor) -> Tensor:
-        x, y = (boxes[..., 0] + boxes[..., 2]) / 2, (boxes[..., 1] + boxes[..., 3]) / 2
+    def match_quality(self, priors: Priors, targets: Targets, predictions: Predictions) -> Tensor:
+        x, y = coordinates(centers(targets.boxes[:, :, None]))
         left, top, right, bottom = coordinates(priors.boxes[:, None])
         return ((left <= x) & (x < right) & (top <= y) & (y < bottom)).float()
 
 
-def _cell_offsets(boxes: Tensor, priors: Priors) -> tuple[Tensor, Tensor]:
-    across, down = centre_offsets(boxes, priors)
-    return across / priors.strides, down / priors.strides
+def _offsets_in_cells(boxes: Tensor, priors: Priors) -> tuple[Tensor, Tensor]:
+    dx, dy = center_offsets(boxes, priors)
+    return dx / priors.strides, dy / priors.strides
 
 
-def _holds(offset: Tensor) -> Tensor:
-    """A centre on the line between two cells belongs to the later one."""
+def _in_cell(offset: Tensor) -> Tensor:
+    """A center on the line between two cells belongs to the later one."""
     return (offset >= -0.5) & (offset < 0.5)
 
 
-def _shapes(boxes: Tensor, priors: Priors) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-    return coordinates(sizes(boxes)), coordinates(sizes(priors.boxes[:, None]))
-
-
-def _likeness(a: Tensor, b: Tensor) -> Tensor:
+def _smaller_over_larger(a: Tensor, b: Tensor) -> Tensor:
     return torch.minimum(a, b) / torch.maximum(a, b).clamp(min=EPSILON)

@@ -1,38 +1,15 @@
-"""Where may a box start? A prior lists the shapes that each cell of a pyramid level holds."""
+"""Anchor generators: each lists the shapes that one cell of each pyramid level holds."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import ClassVar, NamedTuple
 
 from detectors.errors import require
+from detectors.heads.checks import MAX_PIXELS, MAX_STRIDES, check_each, check_pixel_scale, check_positive
+from detectors.heads.grid import Prior, Shape
+from detectors.ranges import check_range
 
-
-class Shape(NamedTuple):
-    width: float
-    height: float
-    x: float = 0.5  # its centre within the cell, from 0 to 1
-    y: float = 0.5
-
-
-class Prior:
-    is_anchor: ClassVar[bool] = True  # whether its width and height mean anything
-    relative: ClassVar[bool] = False  # whether they are shares of sqrt(image width * image height), not pixels
-
-    def shapes(self, levels: Sequence[int]) -> list[list[Shape]]:
-        """For each of the head's levels, the shapes in one cell. Level k has stride 2**k."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class Points(Prior):
-    """One point at each cell's centre. Where a box is needed all the same, it is the cell."""
-
-    is_anchor = False
-
-    def shapes(self, levels: Sequence[int]) -> list[list[Shape]]:
-        return [[Shape(2**level, 2**level)] for level in levels]
+MAX_ANCHORS = 100  # that k-means fits
 
 
 @dataclass(frozen=True)
@@ -45,9 +22,11 @@ class ScaleRatioAnchors(Prior):
     pixel_scale: float = 1
 
     def __post_init__(self) -> None:
-        require(self.size > 0, f"The anchors' size must be positive, not {self.size}.")
-        for name, values in (("scales", self.scales), ("ratios", self.ratios)):
-            require(min(values, default=0) > 0, f"The anchors' {name} must be positive numbers, not {values}.")
+        check_positive("head.prior.size", self.size, MAX_STRIDES)
+        check_positive("head.prior.scales", self.scales, 1000)
+        check_each("head.prior.ratios", self.ratios, 0.001, 1000)
+        check_pixel_scale("head.prior", self.pixel_scale)
+        require(self.scales and self.ratios, "head.prior.scales and head.prior.ratios must each list a number.")
 
     def shapes(self, levels: Sequence[int]) -> list[list[Shape]]:
         sides = [self.size * 2**level * self.pixel_scale for level in levels]
@@ -71,12 +50,15 @@ class SSDAnchors(Prior):
     relative = True
 
     def __post_init__(self) -> None:
+        check_positive("head.prior.min_scale", self.min_scale, 2)
+        check_positive("head.prior.max_scale", self.max_scale, 2)
+        check_positive("head.prior.first_scale", self.first_scale, 2)
+        check_each("head.prior.ratios", self.ratios, 0.001, 1000)
+        check_each("head.prior.middle_ratios", self.middle_ratios, 0.001, 1000)
         require(
-            0 < self.min_scale < self.max_scale,
-            f"SSD's min_scale={self.min_scale} must lie between 0 and max_scale={self.max_scale}.",
+            self.min_scale < self.max_scale,
+            f"head.prior.min_scale={self.min_scale} must be below head.prior.max_scale={self.max_scale}.",
         )
-        require(self.first_scale is None or self.first_scale > 0, f"first_scale={self.first_scale} must be positive.")
-        require(min(1, 1, *self.ratios, *self.middle_ratios) > 0, "SSD's ratios and middle_ratios must be positive.")
 
     def shapes(self, levels: Sequence[int]) -> list[list[Shape]]:
         scales = [] if self.first_scale is None else [self.first_scale]
@@ -93,10 +75,14 @@ class SSDAnchors(Prior):
 
 @dataclass(frozen=True)
 class ListedAnchors(Prior):
-    """YOLO's: widths and heights in pixels, dealt out evenly by area, the smallest to the finest level."""
+    """YOLO's: widths and heights in pixels, split evenly by area, the smallest to the finest level."""
 
     sizes: Sequence[tuple[float, float]]
     pixel_scale: float = 1
+
+    def __post_init__(self) -> None:
+        _check_sizes(self.sizes)
+        check_pixel_scale("head.prior", self.pixel_scale)
 
     def shapes(self, levels: Sequence[int]) -> list[list[Shape]]:
         anchors = _by_area(self.sizes, self.pixel_scale)
@@ -105,7 +91,7 @@ class ListedAnchors(Prior):
 
 @dataclass(frozen=True)
 class FittedAnchors(Prior):
-    """`k` anchors from k-means on the training boxes. A run fits them when it starts, and stores them as `sizes`.
+    """`k` anchors from k-means on the training boxes. A run fits them when it bias_init, and stores them as `sizes`.
 
     Each goes to the level where its side is nearest to `size` strides, so some levels may get none.
     """
@@ -115,6 +101,14 @@ class FittedAnchors(Prior):
     seed: int = 0
     size: float = 5  # the middle of RetinaNet's three scales
     pixel_scale: float = 1
+
+    def __post_init__(self) -> None:
+        if self.sizes is not None:
+            _check_sizes(self.sizes)
+        check_range("head.prior.k", self.k, 1, MAX_ANCHORS)
+        check_range("head.prior.seed", self.seed, 0, 2**63)
+        check_positive("head.prior.size", self.size, MAX_STRIDES)
+        check_pixel_scale("head.prior", self.pixel_scale)
 
     def shapes(self, levels: Sequence[int]) -> list[list[Shape]]:
         require(self.sizes is not None, "These anchors are not fitted yet: train with them, or give head.prior.sizes.")
@@ -126,24 +120,12 @@ class FittedAnchors(Prior):
         return [[anchor for anchor in _by_area(self.sizes or (), 1) if level_of(anchor) == level] for level in levels]
 
 
-def densified(cells: list[list[Shape]], factors: Sequence[int]) -> list[list[Shape]]:
-    """FaceBoxes' remedy for small objects: anchors of the smallest area are repeated factors[0] times each way about
-    their cell's centre, those of the next area factors[1] times, and so on."""
-    require(all(factor > 0 for factor in factors), f"head.densify={factors} must list positive numbers.")
-
-    areas = sorted(shape.width * shape.height for cell in cells for shape in cell)
-    areas = [area for below, area in pairwise([0, *areas]) if not math.isclose(below, area)]
-
-    def copies(shape: Shape) -> list[Shape]:
-        matches = (n for area, n in zip(areas, factors, strict=False) if math.isclose(area, shape.width * shape.height))
-        n = next(matches, 1)
-        return [shape._replace(x=(i + 0.5) / n, y=(j + 0.5) / n) for j in range(n) for i in range(n)]
-
-    return [[copy for shape in cell for copy in copies(shape)] for cell in cells]
+def _check_sizes(sizes: Sequence[tuple[float, float]]) -> None:
+    require(len(sizes), "head.prior.sizes must list a [width, height] pair.")
+    check_positive("head.prior.sizes", sizes, MAX_PIXELS)
 
 
 def _by_area(sizes: Sequence[tuple[float, float]], scale: float) -> list[Shape]:
-    require(sizes and min(map(min, sizes)) > 0, f"The anchors' sizes must be positive [width, height] pairs: {sizes}.")
     return [Shape(width * scale, height * scale) for width, height in sorted(sizes, key=math.prod)]
 
 

@@ -1,0 +1,1 @@
+"""The losses: on classes, and on boxes and their quality."""
