@@ -42,7 +42,9 @@ def test_a_study_is_compared_with_its_baseline(study):
     expected = {("sharp", "base"): "better", ("same", "base"): "not resolved", ("blunt", "base"): "worse"}
     assert verdicts(study) == expected
     assert verdicts(study, margin=0.12) == expected | {("same", "base"): "equivalent"}
-    assert len(verdicts(study, baseline="null")) == 6
+    every_pair = compare([study], baseline="null")
+    assert len(every_pair.pairs) == 6
+    assert re.match(r"sharp has the highest AP \(.*\): it is better than .* and blunt \(\+", answers(every_pair)[0])
     assert {b for _, b in verdicts(study, baseline="blunt")} == {"blunt"}
 
 

@@ -23,6 +23,7 @@ A COCO results file from any detector joins them as one more variant.
 
   anchorlab compare runs/demo baseline=fcos"""
 KEYS = ("baseline", "margin", "tuned", "data.root", "annotations", "output_dir")
+MOST_PAIRS = 28  # past this, the terminal shows only the best variant's
 MOST_COLUMNS = 6  # variants in the terminal's table of settings
 
 
@@ -70,7 +71,10 @@ def _report(paths: Sequence[Path], output: Path, as_json: bool, **options: Any) 
     from detectors.tools.compare.comparison import compare
 
     comparison = compare(paths, **options)
-    shown = [tables.pair_table(comparison, comparison.pairs), *map(tables.ranking_table, comparison.rankings)]
+    pairs = comparison.pairs
+    if len(pairs) > MOST_PAIRS:
+        pairs = [pair for ranking in comparison.rankings for pair in ranking.featured]
+    shown = [tables.pair_table(comparison, pairs), *map(tables.ranking_table, comparison.rankings)]
     shown += [tables.tide_tables(ranking)[0] for ranking in comparison.rankings]
     if len(comparison.groups) <= MOST_COLUMNS:
         shown.append(tables.difference_table(comparison, brief=True))

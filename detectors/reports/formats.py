@@ -52,7 +52,7 @@ def latex(table: Table) -> str:
     return "\n".join(
         [
             r"\begin{table}[htbp]",
-            rf"\centering\caption{{{escaped(table.title)}}}",
+            rf"\centering\caption{{{escaped(table.title)}}}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
             r"\toprule",

@@ -15,6 +15,10 @@ class Table:
     header: list[str]
     rows: list[list[str]]
 
+    def transposed(self) -> "Table":
+        header, *rows = map(list, zip(self.header, *self.rows, strict=True))
+        return Table(self.title, header, rows)
+
 
 def number(value: float | None, digits: int = 3) -> str:
     return "-" if value is None else f"{value:,.{digits}f}"

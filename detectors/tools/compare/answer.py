@@ -1,13 +1,20 @@
 """A comparison in sentences."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from detectors.tools.compare.comparison import Comparison, Ranking
 from detectors.tools.compare.groups import Group
 from detectors.tools.compare.verdicts import Pair
 
-VERDICTS = ("better", "worse", "equivalent", "not resolved", "withheld")
+_RELATIONS = {
+    "better": "it is better than {others}",
+    "worse": "it is worse than {others}",
+    "equivalent": "it is equivalent to {others} within {margin:g} AP",
+    "not resolved": "its lead over {others} is not resolved",
+    "withheld": "the verdict against {others} is withheld",
+}
+VERDICTS = tuple(_RELATIONS)
 MOST_NAMED = 4  # variants with one verdict; more are only counted
 
 
@@ -24,7 +31,7 @@ def explanation(pair: Pair) -> str:
         return pair.reason
     if pair.difference.seeds is None:
         return "seed noise is unknown until each side has two seeds"
-    limit = f"{pair.difference.limited_by} limit it"
+    limit = f"limited by {pair.difference.limited_by}"
     if pair.verdict != "not resolved":
         return limit
     counts = {"seeds": pair.seeds_needed, "validation images": pair.images_needed}
@@ -76,9 +83,9 @@ def _answer(ranking: Ranking, margin: float) -> str:
     if all(pair.verdict == "withheld" for pair in pairs):
         return f"Every verdict is withheld: {pairs[0].reason}."
     if ranking.design == "all pairs":
-        opposite = {"better": "worse", "worse": "better"}
-        outcomes = [(opposite.get(p.verdict, p.verdict), p.b.label, -p.delta) for p in pairs]
-        return f"{best.label} has the highest AP ({best.ap:.3f}); against it, {_clauses(outcomes, margin)}."
+        named = _by_verdict([(pair.verdict, pair.b.label, pair.delta) for pair in pairs])
+        clauses = [_RELATIONS[verdict].format(others=who, margin=margin) for verdict, who, _ in named]
+        return f"{best.label} has the highest AP ({best.ap:.3f}): {'; '.join(clauses)}."
     if ranking.design == "steps" and len(found := walks(ranking)) == 1:
         steps, whole = found[0]
         outcomes = [(step.verdict, change(step), step.delta) for step in steps]
@@ -93,7 +100,7 @@ def _answer(ranking: Ranking, margin: float) -> str:
 
 def _sentence(pair: Pair, margin: float) -> str:
     low, high = pair.interval
-    numbers = f"{pair.delta:+.3f} AP, from {low:+.3f} to {high:+.3f}"
+    numbers = f"{pair.delta:+z.3f} AP, from {low:+z.3f} to {high:+z.3f}"
     if pair.verdict == "withheld":
         return f"The verdict on {pair.a.label} against {pair.b.label} is withheld: {pair.reason}."
     if pair.verdict == "not resolved":
@@ -106,17 +113,26 @@ def _sentence(pair: Pair, margin: float) -> str:
 def _clauses(outcomes: Sequence[tuple[str, str, float]], margin: float) -> str:
     """From (verdict, subject, delta): "a (-0.160) is worse; b and c are not resolved"."""
     clauses = []
+    for verdict, who, count in _by_verdict(outcomes):
+        how = f"equivalent within {margin:g} AP" if verdict == "equivalent" else verdict
+        clauses.append(f"{who} {_is(count)} {how}")
+    return "; ".join(clauses)
+
+
+def _by_verdict(outcomes: Sequence[tuple[str, str, float]]) -> Iterator[tuple[str, str, int]]:
+    """Each verdict that occurs, with its subjects in words, and their number."""
     for verdict in VERDICTS:
         subjects = [
-            f"{subject} ({delta:+.3f})" if verdict in ("better", "worse") else subject
+            f"{subject} ({delta:+z.3f})" if verdict in ("better", "worse") else subject
             for own, subject, delta in outcomes
             if own == verdict
         ]
         if subjects:
-            who = _listed(subjects) if len(subjects) <= MOST_NAMED else f"{len(subjects)} variants"
-            how = f"equivalent within {margin:g} AP" if verdict == "equivalent" else verdict
-            clauses.append(f"{who} {_is(len(subjects))} {how}")
-    return "; ".join(clauses)
+            yield (
+                verdict,
+                _listed(subjects) if len(subjects) <= MOST_NAMED else f"{len(subjects)} variants",
+                len(subjects),
+            )
 
 
 def _weights(groups: Sequence[Group]) -> str:

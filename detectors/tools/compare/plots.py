@@ -58,7 +58,7 @@ def waterfall(steps: Sequence[Pair], whole: Pair, colours: Colours) -> Plot:
             axes.plot([joint, joint], [row - 1, row], color="#888888", linewidth=0.7, zorder=0.9)
         names = [first.label, *(change(step).replace(" ", "\n") for step in steps), f"in all: {whole.a.label}"]
         label_rows(axes, names[: len(bars) + 1])
-        _label_rows_on_the_right(axes, [f"{first.ap:.3f}", *(f"{pair.delta:+.3f} {pair.verdict}" for pair in bars)])
+        _label_rows_on_the_right(axes, [f"{first.ap:.3f}", *(f"{pair.delta:+z.3f} {pair.verdict}" for pair in bars)])
         axes.set_xlabel("AP, with the interval of each step")
 
     return render(draw, width=4.2, height=0.9 + 0.42 * len(bars))
@@ -110,11 +110,13 @@ def by_group(colours: Colours, draw: Callable[[Axes, Group, Any], None], height:
         for group, shade in colours.items():
             draw(axes, group, shade)
         axes.set(**settings)
-        columns = max(1, 64 // (6 + max(len(group.label) for group in colours)))
         handles = [Patch(color=shade) for shade in colours.values()]
         labels = [group.label for group in colours]
-        options = {"frameon": False, "handlelength": 1, "columnspacing": 1.2}
-        axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, **options)
+        columns = max(1, 64 // (6 + max(map(len, labels))))
+        place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
+        if len(labels) > 3 * columns:  # beside the axes, where above them it would be as tall as they are
+            place = {"loc": "upper left", "bbox_to_anchor": (1, 1.03), "labelspacing": 0.2, "fontsize": 8}
+        axes.legend(handles, labels, frameon=False, handlelength=1, columnspacing=1.2, **place)
 
     return render(draw_all, height=height)
 
@@ -130,6 +132,9 @@ def _by_row(colours: Colours, names: Sequence[str], values_of: Callable[[Group],
         else:
             axes.plot(values_of(group), rows, "o", markersize=3.5, color=shade)
         label_rows(axes, names)
+        axes.set_yticks(np.arange(len(names) - 1) + 0.5, minor=True)
+        axes.tick_params(which="minor", length=0)
+        axes.grid(axis="y", which="minor")
 
     return by_group(colours, draw, max(3.2, 0.1 * len(names) * (min(len(colours), MOST_BARS) + 1)), xlabel=label)
 

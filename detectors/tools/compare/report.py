@@ -53,10 +53,11 @@ def _markdown(comparison: Comparison) -> str:
 def _latex(comparison: Comparison) -> str:
     shown = []
     for ranking in comparison.rankings:
-        shown.append(tables.ranking_table(ranking))
+        shown.append(tables.ranking_table(ranking, costs=False))
+        shown.append(tables.ranking_table(ranking, metrics=()))
         shown.append(tables.pair_table(comparison, ranking.featured, explained=False))
         shown += tables.tide_tables(ranking)
-        shown += [table for table in tables.breakdown_tables(ranking) if table.title.startswith("AP by class")]
+        shown += tables.class_tables(ranking)
     return formats.latex_document([table for table in shown if table.rows])
 
 

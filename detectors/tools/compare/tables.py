@@ -46,11 +46,12 @@ def ranking_table(ranking: Ranking, metrics: Sequence[str] = METRICS[:3], costs:
 
 
 def pair_table(comparison: Comparison, pairs: Sequence[Pair], explained: bool = True) -> Table:
-    header = ["a", "b", "weights", "a - b", "interval", "a is"]
-    rows = [
-        [*_names(pair), f"{pair.delta:+.3f}", "{:+.3f} to {:+.3f}".format(*pair.interval), pair.verdict]
-        for pair in pairs
-    ]
+    header = ["a", "b", "a is", "a - b", "interval", "weights"]
+    rows = []
+    for pair in pairs:
+        low, high = pair.interval
+        numbers = [f"{pair.delta:+z.3f}", f"{low:+z.3f} to {high:+z.3f}"]
+        rows.append([pair.a.label, pair.b.label, pair.verdict, *numbers, _weights(pair)])
     if explained:
         header.append("why")
         rows = [[*row, explanation(pair)] for row, pair in zip(rows, pairs, strict=True)]
@@ -66,7 +67,7 @@ def tide_tables(ranking: Ranking) -> list[Table]:
         if (errors := mean_tide(group))
     ]
     differences = [
-        [*_names(pair), *(f"{value:+.3f}" for value in errors.values())]
+        [pair.a.label, pair.b.label, _weights(pair), *(f"{value:+z.3f}" for value in errors.values())]
         for pair in ranking.featured
         if (errors := pair.tide())
     ]
@@ -100,8 +101,14 @@ def breakdown_tables(ranking: Ranking) -> list[Table]:
     )
 
 
-def _names(pair: Pair) -> list[str]:
-    return [pair.a.label, pair.b.label, " / ".join(dict.fromkeys([pair.a.weights, pair.b.weights]))]
+def class_tables(ranking: Ranking) -> list[Table]:
+    """AP by class, turned so that it is taller than wide; none if there is no object."""
+    found = [table for table in breakdown_tables(ranking) if table.title.startswith("AP by class")]
+    return [table.transposed() if len(table.header) > len(table.rows) + 1 else table for table in found]
+
+
+def _weights(pair: Pair) -> str:
+    return " / ".join(dict.fromkeys([pair.a.weights, pair.b.weights]))
 
 
 def _spread(row: Mapping[str, Any], key: str, unit: float = 1, digits: Any = 3) -> str:
