@@ -9,8 +9,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import yaml
 from fake_runs import experiment, jittered, write_run, write_seeds
-from label_files import annotation, coco_labels, write_json
+from label_files import annotation, coco_labels, write_json, write_roboflow
 
 from detectors.cli.compare import report_study
 from detectors.errors import UserError
@@ -176,6 +177,31 @@ def test_runs_on_other_pixels_are_neither_pooled_nor_paired(tmp_path, other):
     assert ([len(group.runs) for group in ranking.groups], ranking.pairs) == ([1], [])
 
 
+@pytest.mark.parametrize(("typed", "sizes"), [([], [2]), (["recipe.new"], [1, 1])])
+def test_a_key_added_by_an_upgrade_parts_seeds_only_if_it_was_typed(tmp_path, typed, sizes):
+    write_run(tmp_path, "fcos", 0, 0.05)
+    newer = write_run(tmp_path, "fcos", 1, 0.05)
+    config = yaml.safe_load((newer / "config.yaml").read_text())
+    config["recipe"]["new"] = [1]
+    config["command"]["typed"] = typed
+    (newer / "config.yaml").write_text(yaml.safe_dump(config))
+    write_json(newer / "run.json", json.loads((newer / "run.json").read_text()) | {"code": "1"})
+    assert [len(group.runs) for group in compare([tmp_path]).groups] == sizes
+
+
+def test_moved_data_costs_the_failure_browser_until_its_root_is_given(tmp_path, call):
+    labels = coco_labels([annotation(image_id=image) for image in range(12)], range(12))
+    for split in ("train", "valid"):
+        write_roboflow(tmp_path / "here" / split, labels)
+    for head, recall in (("fcos", 1), ("ssd", 0.5)):
+        write_run(tmp_path / "runs", head, 0, 0.05, recall=recall, data=("data=coco", f"data.root={tmp_path}/here"))
+    (tmp_path / "here").rename(tmp_path / "there")
+    assert "data.root=PATH" in call("compare", "runs").err
+    assert "<use" not in (tmp_path / "runs/report.html").read_text()
+    call("compare", "runs", "data.root=there")
+    assert "<use" in (tmp_path / "runs/report.html").read_text()
+
+
 def test_a_results_file_joins_the_runs_with_their_seed_noise_alone(study, tmp_path, call):
     dataset = experiment()[1]
     write_results(tmp_path / "theirs.json", jittered(dataset, 0.01), dataset)
@@ -208,7 +234,13 @@ def test_results_files_are_compared_without_runs(tmp_path, call):
 
 @pytest.mark.parametrize(
     ("argument", "message"),
-    [("margin=wide", "fraction of AP"), ("margin=2", "fraction of AP"), ("tune=lr", "The keys are"), ("x", "exist")],
+    [
+        ("margin=wide", "fraction of AP"),
+        ("margin=2", "fraction of AP"),
+        ("tune=lr", "The keys are"),
+        ("x", "exist"),
+        ("class_offset=one", "whole number"),
+    ],
 )
 def test_mistakes_are_named(study, call, argument, message):
     with pytest.raises(SystemExit, match=message):

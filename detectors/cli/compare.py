@@ -1,17 +1,21 @@
 """`anchorlab compare`. Its arguments are folders, whose names often hold `=`, so it does not go through Hydra."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from detectors.cli import terminal
 from detectors.errors import UserError, require
+from detectors.evaluation.numbering import Numbering
 
 HELP = """usage: anchorlab compare DIR_OR_RESULTS_FILE... [key=value ...] [--json]
 
 Groups the runs under each DIR that differ only by seed, and says which differences in AP are real.
-A COCO results file from any detector joins them as one more variant.
+A COCO results file from any detector joins them as one more variant. For its ids, eval's keys apply:
+match_images, image_offset, match_classes, class_offset and class_names.
 
   baseline=NAME     compare each variant with this one; a study has its own, and null compares every pair
   margin=0.02       variants whose AP differs by less are equivalent
@@ -22,7 +26,8 @@ A COCO results file from any detector joins them as one more variant.
   --json            print one JSON object in place of the tables
 
   anchorlab compare runs/demo baseline=fcos"""
-KEYS = ("baseline", "margin", "tuned", "data.root", "annotations", "output_dir")
+NUMBERING_KEYS = ("match_images", "image_offset", "match_classes", "class_offset", "class_names")
+KEYS = ("baseline", "margin", "tuned", "data.root", "annotations", "output_dir", *NUMBERING_KEYS)
 MOST_PAIRS = 28  # past this, the terminal shows only the best variant's
 MOST_COLUMNS = 6  # variants in the terminal's table of settings
 
@@ -51,10 +56,13 @@ def main(arguments: list[str]) -> None:
         if key in typed:
             options[key.replace(".", "_")] = Path(typed[key]).expanduser()
     if "margin" in typed:
-        try:
-            options["margin"] = float(typed["margin"])
-        except ValueError:
-            raise UserError(f"margin={typed['margin']} must be a fraction of AP, such as 0.02.") from None
+        options["margin"] = _parsed("margin", typed["margin"], float, "a fraction of AP, such as 0.02")
+    numbering = {
+        key: _parsed(key, typed[key], yaml.safe_load, "a word, a number or a [list]")
+        for key in NUMBERING_KEYS
+        if key in typed
+    }
+    options["numbering"] = Numbering(**numbering)
     folders = [path for path in paths if not path.is_file()]
     output = typed.get("output_dir") or (folders[0] if len(folders) == 1 else "runs/compare")
     _report(paths, Path(output).expanduser(), as_json, **options)
@@ -64,6 +72,13 @@ def report_study(job_folders: Sequence[str]) -> None:
     """Prints a study's answer and writes its report, as `anchorlab compare` does on the folder that holds its jobs."""
     folders = sorted({Path(folder).parent for folder in job_folders})
     _report(folders, Path(os.path.commonpath(folders)), as_json=False)
+
+
+def _parsed(key: str, value: str, parse: Callable[[str], Any], expected: str) -> Any:
+    try:
+        return parse(value)
+    except (ValueError, yaml.YAMLError):
+        raise UserError(f"{key}={value} must be {expected}.") from None
 
 
 def _report(paths: Sequence[Path], output: Path, as_json: bool, **options: Any) -> None:

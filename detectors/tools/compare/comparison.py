@@ -8,12 +8,14 @@ from typing import Any
 from detectors.data import Dataset, read_coco_labels
 from detectors.errors import UserError, first_line, require
 from detectors.evaluation import detection_limit
+from detectors.evaluation.numbering import Numbering
+from detectors.evaluation.results import AUTO
 from detectors.evaluation.statistics import MARGIN
 from detectors.tools.compare import matchups
 from detectors.tools.compare.differences import differences
 from detectors.tools.compare.groups import Group, group_runs, with_labels
 from detectors.tools.compare.rescoring import results_group, validation_split, with_tide
-from detectors.tools.compare.runs import find_runs
+from detectors.tools.compare.runs import find_runs, text
 from detectors.tools.compare.tuning import tune
 from detectors.tools.compare.verdicts import Pair, judge, mean_tide
 
@@ -70,6 +72,7 @@ def compare(
     tuned: str | None = None,
     data_root: Path | None = None,
     annotations: Path | None = None,
+    numbering: Numbering = AUTO,
 ) -> Comparison:
     """Compares the runs under some folders, and any COCO results files among `paths`.
 
@@ -79,6 +82,7 @@ def compare(
         tuned: a swept key, at whose best value each variant is compared.
         data_root: where the runs' data is, if it has moved.
         annotations: the labels for results files, where there are no runs to name them.
+        numbering: how the results files' ids relate to the labels'.
     """
     require(0 <= margin < 1, f"margin={margin} must be a fraction of AP from 0 to 1, such as {MARGIN}.")
     files = list(dict.fromkeys(path.resolve() for path in paths if path.is_file()))
@@ -106,7 +110,8 @@ def compare(
         notes.append("Runs whose validation data, pixels or detection limits differ are ranked apart.")
     groups = [_with_tide(group, datasets[group.runs[0].scoring], notes) for group in groups]
     settings = differences(groups, tuned)
-    groups = sorted(with_labels(groups + _results_groups(files, datasets)), key=lambda group: -group.ap)
+    groups += _results_groups(files, datasets, numbering, notes)
+    groups = sorted(with_labels(groups), key=lambda group: -group.ap)
     return Comparison(_rankings(groups, datasets, baseline, margin), margin, settings, failed, notes)
 
 
@@ -133,7 +138,9 @@ def _rankings(
     ]
 
 
-def _results_groups(files: list[Path], datasets: dict[tuple, Dataset | None]) -> list[Group]:
+def _results_groups(
+    files: list[Path], datasets: dict[tuple, Dataset | None], numbering: Numbering, notes: list[str]
+) -> list[Group]:
     if not files:
         return []
     require(datasets, f"{files[0]} needs labels to be scored on: add a folder of runs, or annotations=FILE.")
@@ -142,7 +149,10 @@ def _results_groups(files: list[Path], datasets: dict[tuple, Dataset | None]) ->
     assert dataset is not None
     options = [[file.stem for file in files], [f"{file.parent.name}/{file.stem}" for file in files]]
     names = next((own for own in options if len(set(own)) == len(files)), list(map(str, files)))
-    return [results_group(file, name, dataset, scoring) for file, name in zip(files, names, strict=True)]
+    return [
+        results_group(file, name, dataset, scoring, numbering, notes.extend)
+        for file, name in zip(files, names, strict=True)
+    ]
 
 
 def _with_tide(group: Group, dataset: Dataset | None, notes: list[str]) -> Group:
@@ -157,8 +167,8 @@ def _with_tide(group: Group, dataset: Dataset | None, notes: list[str]) -> Group
 
 def _uneven_seeds(groups: Sequence[Group]) -> list[str]:
     return [
-        f"The seeds of {group.name} differ in their {fact}."
+        f"The seeds of {group.name} differ in their {fact.replace('_', ' ')}."
         for group in groups
-        for fact in ("code", "versions", "device")
-        if any(run.record[fact] != group.runs[0].record[fact] for run in group.runs)
+        for fact in ("code", "versions", "device", "starting_weights", "modules")
+        if len({text(run.record[fact]) for run in group.runs if fact in run.record}) > 1
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.data import Dataset
-from detectors.evaluation import Detections, Matching, read_results
+from detectors.evaluation import Detections, Matching
 from detectors.tools.compare.groups import Group
 from detectors.tools.compare.runs import FinishedRun
 from detectors.tools.compare.verdicts import Pair
@@ -63,7 +63,7 @@ class FailureBrowser:
         run = group.runs[abs(errors - errors.mean()).argmin()]
         dataset = self.dataset
         if run.path not in self._detections:
-            everything = read_results(run.detections_file, dataset)
+            everything = run.detections(dataset)
             self._detections[run.path] = everything[everything.scores >= _threshold(run)]
         confident = self._detections[run.path]
         matching = Matching.of(dataset, confident[confident.images == image], run.metrics["max_detections"])

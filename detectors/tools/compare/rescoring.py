@@ -7,11 +7,12 @@ from detectors.building import build, foreign_targets
 from detectors.data import Dataset
 from detectors.errors import require
 from detectors.evaluation import Matching, details_of, read_results, score_of
+from detectors.evaluation.numbering import Note, Numbering
 from detectors.evaluation.ranked import RankedDetections
 from detectors.evaluation.tide import tide
 from detectors.tools.compare.groups import Group
 from detectors.tools.compare.runs import FinishedRun
-from detectors.training.run_folder import moved_data
+from detectors.training.settings import moved_data
 
 
 def validation_split(run: FinishedRun, root: Path | None = None) -> Dataset:
@@ -25,12 +26,13 @@ def validation_split(run: FinishedRun, root: Path | None = None) -> Dataset:
     return dataset
 
 
-def results_group(file: Path, name: str, dataset: Dataset, scoring: tuple) -> Group:
+def results_group(file: Path, name: str, dataset: Dataset, scoring: tuple, numbering: Numbering, note: Note) -> Group:
     """A COCO results file as one more variant. `scoring` is that of the runs that it joins."""
     limit = scoring[1]
-    matching = Matching.of(dataset, read_results(file, dataset), limit)
+    detections = read_results(file, dataset, numbering, note=note)
+    matching = Matching.of(dataset, detections, limit)
     metrics = score_of(matching) | {"max_detections": limit, "details": details_of(matching)}
-    run = FinishedRun(file, 0, {}, metrics, RankedDetections.of(matching), scoring)
+    run = FinishedRun(file, 0, {}, metrics, RankedDetections.of(matching), scoring, given=detections)
     return Group({"file": name}, [run])
 
 
@@ -38,5 +40,5 @@ def with_tide(run: FinishedRun, dataset: Dataset) -> FinishedRun:
     details = run.metrics["details"]
     if "tide" in details:
         return run
-    matching = Matching.of(dataset, read_results(run.detections_file, dataset), run.metrics["max_detections"])
+    matching = Matching.of(dataset, run.detections(dataset), run.metrics["max_detections"])
     return replace(run, metrics=run.metrics | {"details": details | {"tide": tide(matching)}})

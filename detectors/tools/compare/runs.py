@@ -7,9 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from detectors.data import Dataset
 from detectors.errors import UserError, require
+from detectors.evaluation import Detections
 from detectors.evaluation.ranked import RankedDetections
-from detectors.training.run_folder import RunFolder, settings
+from detectors.evaluation.results import OWN_IDS, read_results
+from detectors.training.run_folder import RunFolder
+from detectors.training.settings import settings
 
 UNSET = "(unset)"
 DATA_KEYS = {"train": "training data", "val": "validation data"}
@@ -29,6 +33,7 @@ class FinishedRun:
     record: dict[str, Any] = field(default_factory=dict)
     costs: dict[str, Any] = field(default_factory=dict)
     history: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    given: Detections | None = None  # a results file's, which are read once
 
     @staticmethod
     def read(folder: RunFolder) -> "FinishedRun":
@@ -53,11 +58,10 @@ class FinishedRun:
 
     @property
     def is_file(self) -> bool:
-        return not self.config
+        return self.given is not None
 
-    @property
-    def detections_file(self) -> Path:
-        return self.path if self.is_file else self.path / "detections.json"
+    def detections(self, dataset: Dataset) -> Detections:
+        return read_results(self.path / "detections.json", dataset, OWN_IDS) if self.given is None else self.given
 
     @property
     def ap(self) -> float:
@@ -89,7 +93,21 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[FinishedRun], list[dict[str
             runs.append(FinishedRun.read(run))
         except UserError as error:
             failed.append({"folder": str(run.path), "cause": str(error)})
-    return _split_by_pixels(_split_by_pixels(runs, "train"), "val"), failed
+    for split in DATA_KEYS:
+        runs = _split_by_pixels(runs, split)
+    return [_with_keys_added_since(run, runs) for run in runs], failed
+
+
+def _with_keys_added_since(run: FinishedRun, runs: Sequence[FinishedRun]) -> FinishedRun:
+    """A key that an upgrade added, and that nobody typed, does not make a newer seed another variant."""
+    newer = [
+        other.settings
+        for other in runs
+        if other.record["code"] != run.record["code"]
+        and other.settings.items() > run.settings.items()
+        and not (other.settings.keys() - run.settings.keys()) & {*other.keys("typed"), *other.keys("swept")}
+    ]
+    return replace(run, settings=max(newer, key=len)) if newer else run
 
 
 def _split_by_pixels(runs: Sequence[FinishedRun], split: str) -> list[FinishedRun]:
