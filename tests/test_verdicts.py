@@ -24,6 +24,7 @@ from detectors.tools.compare.answer import answers
 from detectors.tools.compare.comparison import compare
 from detectors.tools.compare.failures import FailureBrowser, errors_by_image
 from detectors.tools.compare.groups import Group
+from detectors.tools.compare.tables import tide_tables
 from detectors.tools.compare.tuning import VARIANCE_FACTOR, tune
 
 
@@ -73,6 +74,10 @@ def test_a_study_ends_with_its_answer_and_every_file_names_the_weights(study, ca
 def test_tide_blames_loose_boxes_on_localization(study):
     (pair,) = [pair for pair in compare([study]).pairs if pair.a.label == "blunt"]
     assert max(pair.tide(), key=pair.tide().get) == "localization"
+    (ranking,) = compare([study]).rankings
+    lost, _ = tide_tables(ranking)
+    best = ranking.groups[0].runs
+    assert float(lost.rows[0][-1]) == pytest.approx(np.mean([run.metrics["AP50"] - run.ap for run in best]), abs=5e-4)
 
 
 def test_the_failure_browser_shows_the_errors_that_it_chose_by(study):

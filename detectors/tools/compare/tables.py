@@ -61,19 +61,22 @@ def pair_table(comparison: Comparison, pairs: Sequence[Pair], explained: bool = 
 
 
 def tide_tables(ranking: Ranking) -> list[Table]:
+    """TIDE sees nothing above IoU 0.5, so a last column has what the stricter thresholds cost."""
+    loose = {group: (group.summary()["AP50_mean"] or 0) - group.ap for group in ranking.groups}
     lost = [
-        [group.label, group.weights, *map(number, errors.values())]
+        [group.label, group.weights, *map(number, (*errors.values(), loose[group]))]
         for group in ranking.groups
         if (errors := mean_tide(group))
     ]
-    differences = [
-        [pair.a.label, pair.b.label, _weights(pair), *(f"{value:+z.3f}" for value in errors.values())]
-        for pair in ranking.featured
-        if (errors := pair.tide())
-    ]
+    differences = []
+    for pair in ranking.featured:
+        if errors := pair.tide():
+            values = (*errors.values(), loose[pair.a] - loose[pair.b])
+            differences.append([pair.a.label, pair.b.label, _weights(pair), *(f"{value:+z.3f}" for value in values)])
+    columns = ["weights", *ERROR_TYPES, "loose boxes (AP50 - AP)"]
     return [
-        Table(TIDE_TITLE, ["variant", "weights", *ERROR_TYPES], lost),
-        Table("How much more AP50 a loses than b", ["a", "b", "weights", *ERROR_TYPES], differences),
+        Table(TIDE_TITLE, ["variant", *columns], lost),
+        Table("How much more a loses than b", ["a", "b", *columns], differences),
     ]
 
 
