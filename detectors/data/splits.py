@@ -56,20 +56,23 @@ class SplitRequest:
     def _carved(self, dataset: Dataset) -> Dataset:
         """One side of a val split that is held out of the training images."""
         photos = list(map(roboflow_photo, _names(dataset)))
-        notes = list[str]()
         if self.held_out is not None:
-            held = _listed(dataset, self.held_out)
-        elif len(set(photos)) < 2:
+            return self._side(dataset, _listed(dataset, self.held_out))
+        if len(set(photos)) < 2:
             message = f"{dataset.image_folder} has no val split, and too few images to hold one out. Add images."
             require(dataset.faults, message)
             return dataset
-        elif self.version > 1:
+        if self.version > 1:
             held, notes = _draw_without_leaks(dataset, photos, self.val_share)
         else:
             held = _draw_photos(photos, self.val_share)
+            notes = []
         note = f"The data has no val split, so {held.sum():,} of its {len(held):,} training images are held out as one."
+        return self._side(dataset, held).noting([note, *notes])
+
+    def _side(self, dataset: Dataset, held: NDArray[np.bool_]) -> Dataset:
         is_val = self.split == "val"
-        return replace(dataset.subset(np.flatnonzero(held == is_val)), held_out=is_val).noting([note, *notes])
+        return replace(dataset.subset(np.flatnonzero(held == is_val)), held_out=is_val)
 
 
 def check_limit(limit: int | None) -> None:

@@ -31,7 +31,8 @@ def read_annotation(path: Path) -> Annotation:
         root = etree.fromstring(path.read_bytes(), _PARSER)
         if root.tag != "annotation":
             raise ValueError(f"the outermost element is <{root.tag!s}>, not <annotation>")
-        width, height = (round(_number(root, tag)) if _text(root, tag) else 0 for tag in ("size/width", "size/height"))
+        size = next(root.iterchildren("size"), etree.Element("size"))
+        width, height = (round(_number(size, tag)) if _text(size, tag) else 0 for tag in ("width", "height"))
     except etree.XMLSyntaxError as error:
         return Annotation(faults=[_syntax_fault(path, error)])
     except (OSError, ValueError) as error:
@@ -44,8 +45,9 @@ def read_annotation(path: Path) -> Annotation:
         except ValueError as error:
             faults.append(f"{path}:{element.sourceline}: {error}. {_WAY_OUT}")
     for tag in ("bndbox", "robndbox"):
-        owned = sum(each.find(tag) is not None for each in root.iter("object", "part"))
-        if len(list(root.iter(tag))) > owned and not faults:
+        parents = [box.getparent() for box in root.iter(tag)]
+        owners = {each for each in parents if each is not None and each.tag in ("object", "part")}
+        if len(parents) > len(owners) and not faults:
             faults.append(f"{path}: a <{tag}> has no <object> of its own. {_WAY_OUT}")
     return Annotation(_text(root, "filename").replace("\\", "/"), (width, height), objects, faults)
 
@@ -94,7 +96,11 @@ def _read_box(element: etree._Element) -> Box:
 
 
 def _text(element: etree._Element, tag: str) -> str:
-    return element.findtext(tag, "").strip()
+    """Of the first child with this tag. lxml's own `findtext` parses a path, and takes several times as long."""
+    for child in element:
+        if child.tag == tag:
+            return (child.text or "").strip()
+    return ""
 
 
 def _number(element: etree._Element, tag: str) -> float:

@@ -3,6 +3,7 @@
 A row's length does not tell which, so the rows of a split are judged together. R is their number.
 """
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,7 +71,7 @@ def split_row(row: Row, row_format: str) -> tuple[Box, Sequence[float]]:
     elif count % 2:
         raise ValueError(f"the other rows are polygons, but this has an odd number of coordinates, {count}")
     shape = row.values[:count]
-    if not all(abs(value) <= _LARGEST_FRACTION for value in shape):  # false for NaN too
+    if max(map(abs, shape)) > _LARGEST_FRACTION or math.isnan(sum(shape)):
         raise ValueError("coordinates should be fractions of the image's width and height, from 0 to 1")
     if count > 4:
         return box_of_points(shape), row.values[count:]
