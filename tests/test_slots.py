@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from detectors import machine
-from detectors.cli.progress import Pace, SweepProgress
+from detectors.cli.progress import Pace, SweepProgress, short_names
 from detectors.cli.slots import Slots, slots_for
 
 GB = 2**30
@@ -80,6 +80,12 @@ def test_a_sweep_fills_the_cores_as_far_as_memory_allows(cgroups, monkeypatch, j
 def test_the_last_job_does_not_wait_for_a_round_of_its_own():
     slots = Slots(jobs=2, at_the_end=3, threads=1)
     assert [slots.admit(running=2, waiting=count) for count in (3, 2, 1)] == [False, False, True]
+
+
+def test_jobs_are_shown_by_what_tells_them_apart():
+    folders = ["runs/head=ssd,head.levels=[3,4],seed=0", "runs/head=ssd,head.levels=[3,5],seed=0"]
+    assert list(short_names(folders).values()) == ["head.levels=[3,4]", "head.levels=[3,5]"]
+    assert short_names(["runs/head=ssd"]) == {"runs/head=ssd": "head=ssd"}
 
 
 def test_the_sweeps_time_counts_the_jobs_that_wait(capsys):

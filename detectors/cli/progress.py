@@ -1,5 +1,6 @@
 """A sweep as the terminal shows it: its jobs' lines under their names, one bar, and the time that is left."""
 
+import re
 import statistics
 import time
 from collections.abc import Sequence
@@ -29,19 +30,30 @@ class _Running:
         return self.pace.step / self.pace.total_steps if self.pace else 0
 
 
+def short_names(folders: Sequence[str]) -> dict[str, str]:
+    """Each folder's name without the `key=value` parts that all share."""
+    parts = {folder: re.split(r",(?=[\w.]+=)", Path(folder).name) for folder in folders}
+    shared = set.intersection(*map(set, parts.values()))
+    return {
+        folder: ",".join(part for part in own if part not in shared) or Path(folder).name
+        for folder, own in parts.items()
+    }
+
+
 class SweepProgress:
     """Jobs are known by their folders. Those that were finished before the sweep began count in no estimate."""
 
     def __init__(self, folders: Sequence[str], side_by_side: int) -> None:
         self.side_by_side = side_by_side
         self.waiting = {folder for folder in folders if not RunFolder(Path(folder)).finished}
+        self.names = short_names(folders)
         self.total = len(self.waiting)
         self.running: dict[str, _Running] = {}
         self.seconds_per_job: dict[str, float] = {}
         self.notes: set[str] = set()
         self.announced = False
         earlier = f", of which {len(folders) - self.total} are finished" if self.total < len(folders) else ""
-        terminal.say(f"{len(folders)} jobs{earlier}; {side_by_side} at a time.")
+        terminal.say(f"Jobs: {len(folders)}{earlier}.")
         self.bar = terminal.share_bar(self.total)
 
     def started(self, folder: str) -> None:
@@ -51,7 +63,7 @@ class SweepProgress:
 
     def said(self, folder: str, text: str) -> None:
         if not text.startswith("Note: "):
-            terminal.say(f"[{Path(folder).name}] {text.strip()}")
+            terminal.say(f"[{self.names[folder]}] {text.strip()}")
         elif text not in self.notes:  # every job on the same data has the same notes
             self.notes.add(text)
             terminal.say(text)

@@ -16,6 +16,7 @@ from detectors.cli.jobs import run_jobs
 from detectors.cli.launcher import run_with_launcher
 from detectors.cli.naming import Folders, job_count, swept_keys
 from detectors.cli.overrides import key_of, typed_values
+from detectors.cli.progress import short_names
 from detectors.cli.resume import resumed_configs
 from detectors.cli.signals import StopRequest
 from detectors.cli.study import Study, with_study
@@ -113,11 +114,11 @@ def _run_locally(configs: list[Config], sweep: bool) -> dict[str, worker.Failure
 
 
 def _report(configs: list[Config], failures: dict[str, worker.Failure]) -> None:
-    folders = [Path(config["output_dir"]) for config in configs]
+    folders = [config["output_dir"] for config in configs]
     rows = []
-    for folder in folders:
-        if str(folder) not in failures and (metrics := RunFolder(folder).read_if_whole("metrics.json")):
-            rows.append([folder.name, *(number(metrics[name]) for name in SHOWN)])
+    for folder, name in short_names(folders).items():
+        if folder not in failures and (metrics := RunFolder(Path(folder)).read_if_whole("metrics.json")):
+            rows.append([name, *(number(metrics[metric]) for metric in SHOWN)])
     if rows:
         terminal.show(Table("", ["Job", *SHOWN], rows))
     listing = "".join(f"\n  {folder}: {failure.summary}" for folder, failure in failures.items())
