@@ -121,6 +121,16 @@ def test_post_processing_is_a_part(name):
     assert counts[0] < counts[1]
 
 
+def test_proposals_suppress_each_other_only_within_a_level():
+    """P4 has 12 anchors, and P5 has 3. Every one of them predicts the same box."""
+    head = make_model("head=faster_rcnn", "head.levels=[4,5]").head
+    batch = make_batch([[]], canvas=(32, 32))
+    priors = head.priors(None, batch)
+    codes = head.rpn.coder.encode(torch.tensor([4.0, 4, 20, 28]), priors.boxes, priors.strides)
+    proposals = head.propose(DenseOutputs(torch.zeros(1, 15, 1), codes, torch.zeros(1, 15, 0)), batch)
+    assert_close(proposals.boxes[proposals.valid], torch.tensor([[4.0, 4, 20, 28]] * 2))
+
+
 def test_priors_give_their_maps_shapes():
     priors = make_priors(Points(), levels=[3, 6], canvas=(64, 96))
     assert (priors.map_shapes, priors.levels) == (((8, 12, 1), (1, 2, 1)), (3, 6))
