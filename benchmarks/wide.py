@@ -23,7 +23,7 @@ from scoring import plausible_detections, timed
 
 from detectors.data import read_coco_labels
 from detectors.evaluation import Matching, details_of, detection_limit, score, write_results
-from detectors.evaluation.matches import Matches
+from detectors.evaluation.ranked import RankedDetections
 from detectors.files import write_json
 
 
@@ -97,7 +97,7 @@ class Files:
             matching = Matching.of(dataset, plausible_detections(dataset, limit, seed=number), limit)
             figures = score(dataset, matching.detections, limit) | {"details": details_of(matching)}
             write_json(run / "metrics.json", metrics | figures)
-            Matches.of(matching).save(run / "matches.npz")
+            RankedDetections.of(matching).save(run / "matches.npz")
         return self.folder / "runs"
 
 

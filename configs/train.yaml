@@ -17,6 +17,7 @@ device: auto # cpu, cuda, or cuda when there is one
 processes: 1 # that share each batch, one a GPU
 parallel: auto # jobs of a sweep at once: one on each GPU, or else on each core
 workers: auto # that load images
+cache_gb: 20 # the most disk that a frozen backbone's maps take, over all runs; 0 turns their cache off
 compile: auto # true, false, or on CUDA when the run is long enough to repay it
 output_dir: null # a folder under runs/, named by the experiment
 resume: null # a run or a sweep's folder, to finish with its own settings

@@ -34,6 +34,9 @@ class Conv2d(nn.Conv2d):
         on_avx2 = AVX2 and x.is_cpu and not torch.is_autocast_enabled("cpu")
         if learning and on_avx2 and self.in_channels * self.out_channels >= WIDE:
             return ProductGradient.apply(x, weight, bias, self.stride[0])
+        if self.training and x.is_cpu and x.shape[3] == 1:
+            # The same result. Striding across a single column, oneDNN's bfloat16 weight gradient is garbage.
+            return F.conv2d(x, weight, bias, (self.stride[0], 1), self.padding)
         return F.conv2d(x, weight, bias, self.stride, self.padding)
 
 
@@ -43,7 +46,7 @@ class GroupNorm(nn.GroupNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         if not compiling_in_half_precision(x):
-            return super().forward(x)
+            return super().forward(x.float() if x.is_cpu else x)  # a CPU's bfloat16 backward takes five times as long
         x = x.float()
         moments = torch.stack([x.mean((2, 3)), x.square().mean((2, 3))]).unflatten(2, (self.num_groups, -1))
         mean, mean_square = moments.mean(3, keepdim=True).expand_as(moments).flatten(2)  # [B, channels] each

@@ -15,7 +15,7 @@ import detectors
 from detectors.cli.config import compose
 from detectors.data import generate_shapes
 from detectors.data.clustering import fit_anchors
-from detectors.evaluation.figures import FIGURES
+from detectors.evaluation.names import METRICS
 from detectors.training.checkpoints import Checkpoint
 
 SWEPT = ["fcos", "ssd", "faster_rcnn"]
@@ -39,7 +39,7 @@ def test_eval_repeats_a_runs_figures_at_any_batch_size(sweep, head, call, tmp_pa
     assert (trained["processes"], trained["resumed_from"]) == (1, 0)
     call("eval", f"checkpoint={sweep}/head={head}", "test.batch_size=3", "evaluator=pycocotools", "output_dir=out")
     scored = read(tmp_path / "out/metrics.json")
-    assert [scored[name] for name in FIGURES] == pytest.approx([trained[name] for name in FIGURES], abs=1e-4)
+    assert [scored[name] for name in METRICS] == pytest.approx([trained[name] for name in METRICS], abs=1e-4)
 
 
 def test_all_heads_share_their_tensorboard_tags(sweep):
@@ -171,7 +171,7 @@ def test_coco_results_carry_the_users_ids_and_score_as_pycocotools_does(real_dat
     reference.evaluate(), reference.accumulate(), reference.summarize()
     metrics = read(tmp_path / "run/metrics.json")
     assert metrics["AR100"] > 0
-    assert [metrics[name] for name in FIGURES] == pytest.approx(reference.stats.tolist(), abs=1e-6)
+    assert [metrics[name] for name in METRICS] == pytest.approx(reference.stats.tolist(), abs=1e-6)
     root.rename(tmp_path / "moved")
     call("eval", "checkpoint=run", "data.root=moved", "output_dir=again")
     assert read(tmp_path / "again/detections.json") == read(tmp_path / "run/detections.json")

@@ -11,7 +11,7 @@ import torch
 from helpers import ROOT, write_grown_set, write_set
 
 import detectors
-from detectors.evaluation.figures import FIGURES
+from detectors.evaluation.names import METRICS
 from detectors.training.checkpoints import Checkpoint
 
 RELEASED = {1: "3518f81"}  # format version -> a commit that writes it
@@ -65,7 +65,7 @@ def test_old_runs_score_the_same_are_skipped_and_compare(released, call, tmp_pat
         stored = read(run / "metrics.json")
         scored = json.loads(call("eval", f"checkpoint={run}", "--json").out)
         assert stored["AR100"] > 0
-        assert [scored[name] for name in FIGURES] == pytest.approx([stored[name] for name in FIGURES], abs=1e-4)
+        assert [scored[name] for name in METRICS] == pytest.approx([stored[name] for name in METRICS], abs=1e-4)
         assert detectors.load(run).threshold == stored["details"]["best_f1"]["threshold"]
         assert "made by other code" in call("train", f"resume={run}").err
     assert "made by other code" in call("train", *SETTINGS, f"output_dir={released}/old/head=fcos").err

@@ -17,7 +17,7 @@ from detectors.errors import UserError
 from detectors.model import build_detector
 from detectors.training.inputs import read_splits, with_fitted_anchors
 from detectors.training.recipe import Recipe
-from detectors.training.run_folder import settings
+from detectors.training.settings import settings
 from detectors.training.step import Step
 
 STUDIES = sorted(path.stem for path in (CONFIGS / "study").glob("*.yaml"))

@@ -1,5 +1,5 @@
 defaults:
-  - override /recipe@_global_.recipe: 1x
+  - override /recipe@_global_.recipe: auto
 
 _target_: detectors.data.read_coco
 root: data/coco

@@ -1,5 +1,5 @@
 defaults:
-  - override /recipe@_global_.recipe: quick
+  - override /recipe@_global_.recipe: auto
 
 _target_: detectors.data.read_yolo
 root: data/yolo

@@ -1,7 +1,7 @@
 # SSD (Liu et al., 2016).
 defaults:
   - _self_
-  - prior: ssd
+  - prior: ssd_small
   - predictor: per_level
   - assigner: iou_ssd
   - coder: scaled_deltas

@@ -1,15 +1,9 @@
 # @package _global_
-# A few hundred images on a CPU.
+# Fine-tuning, for a GPU or more time: the backbone trains too, and every epoch's augmentation is new.
 defaults:
-  - _base
-  - override /backbone: resnet18
+  - _small_data
 
 recipe:
-  image_size: 320
-  batch_size: 8
-  epochs: 12
-  validate_every: 4
-  for_heads:
-    regions: 256
-neck:
-  channels: 128
+  image_size: ${fit_image_size:384,640} # the least and the most
+  epochs: ${fit_epochs:12,1600} # at least so many epochs, and so many steps
+  backbone_lr_factor: ${if:${oc.select:backbone.weights,null},0.02,1}

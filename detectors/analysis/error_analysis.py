@@ -36,7 +36,7 @@ def analyse_errors(
     """
     matching = Matching.of(scenes.dataset, detections, limit)
     details = details_of(matching)
-    kept = matching.hits[0] & (matching.detections.scores >= (details["best_f1"]["threshold"] or 0))
+    kept = matching.true_positives[0] & (matching.detections.scores >= (details["best_f1"]["threshold"] or 0))
     missed = ~np.isin(np.arange(len(scenes.boxes)), matching.objects[0, kept])
     share = missed[scenes.objects].mean()
     if share > MAX_MISS_RATE:

@@ -15,7 +15,8 @@ PROBE = (64, 96)  # the height and width at which the strides are checked
 
 
 class TimmModel(Backbone):
-    """
+    """A model from timm, with `features_only`.
+
     Args:
         norm: what its BatchNorm layers become: `frozen_batch` for pretrained weights, `group` from scratch.
         weights: `imagenet` for timm's pretrained weights, a file of them, or None.
@@ -29,11 +30,9 @@ class TimmModel(Backbone):
         self, name: str, norm: str = "group", weights: str | None = None, options: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__()
-        try:
-            import timm
-        except ImportError as error:
-            raise UserError('backbone=timm needs the timm extra: pip install ".[timm]" in the checkout.') from error
+        timm = import_timm()
         require(":" not in name and timm.is_model(name), f"backbone.name={name} is not among timm.list_models().")
+        require(weights != "coco", "backbone.weights=coco is a ResNet-50: use backbone=resnet50.")
         convert = choose(
             "backbone.norm", norm, {"frozen_batch": timm.layers.freeze_batch_norm_2d, "group": _group_norms}
         )
@@ -61,6 +60,14 @@ class TimmModel(Backbone):
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         maps = self.model(images * self.gain + self.shift)
         return {s: x.permute(0, 3, 1, 2) if self.channels_last else x for s, x in zip(self.strides, maps, strict=True)}
+
+
+def import_timm() -> Any:
+    try:
+        import timm
+    except ImportError as error:
+        raise UserError('This backbone needs the timm extra: pip install ".[timm]" in the checkout.') from error
+    return timm
 
 
 def _group_norms(module: nn.Module) -> nn.Module:

@@ -49,7 +49,7 @@ class Peer(Detector):
         super().__init__(Backbone(), Neck(), PeerHead(_torchvision_model(config, body, num_classes)))
         self.to(memory_format=torch.contiguous_format)
 
-    def forward(self, images: Tensor) -> None:
+    def forward(self, images: Tensor, features: Any = None, dropout: Any = None) -> None:
         """torchvision's models are one piece, so all the work happens in the head."""
 
 

@@ -13,10 +13,12 @@ from detectors.cli.config import Config, compose
 from detectors.cli.experiment import Experiment, experiments, read
 from detectors.cli.naming import digest
 from detectors.cli.overrides import config_dir, typed_values
-from detectors.comparison.runs import text
 from detectors.evaluation import read_results
+from detectors.evaluation.results import OWN_IDS
 from detectors.files import write_json, write_text
-from detectors.training.run_folder import RunFolder, flatten
+from detectors.tools.compare.runs import text
+from detectors.training.run_folder import RunFolder
+from detectors.training.settings import flatten
 
 if TYPE_CHECKING:
     from detectors.analysis.changes import Change
@@ -126,7 +128,7 @@ def _error_analysis(experiment: Experiment, changes: list["Change"]) -> list[dic
     dataset = read(config, "val").with_classes(experiment.checkpoint.classes)
     validator = Validator.from_config(dataset, config | {"evaluator": "ultrafast"}, workers=0)
     if run.path.is_dir() and run.finished and run.record()["data"]["val"] == dataset.fingerprint():
-        detections = read_results(run.path / "detections.json", dataset)
+        detections = read_results(run.path / "detections.json", dataset, OWN_IDS)
     else:
         with terminal.progress_bar(len(dataset), "image") as bar:
             detections = validator(experiment.model(), progress=bar.update).detections

@@ -18,7 +18,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import detectors
-from detectors.cli.overrides import is_override, quote_paths
+from detectors.cli import resolvers
+from detectors.cli.overrides import config_dir, is_override, key_of, quote_paths
 from detectors.errors import UserError, first_line
 
 Config = dict[str, Any]
@@ -26,18 +27,7 @@ _PACKAGE = Path(detectors.__file__).resolve().parent
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
-def _pixel_scale(paper_size: float, spacing: float = 1, *, _root_: DictConfig) -> float:
-    """The one rule for settings in pixels: they follow the image's size, but since strides do not, only so far down.
-    Priors that must be `spacing` times as wide, in strides, to find their objects stop that much sooner."""
-    size, floor = _root_.recipe.image_size, _root_.recipe.for_heads.least_pixel_scale
-    if not isinstance(size, int):
-        raise UserError(f"recipe.image_size={size} must be a whole number.")
-    return round(float(max(size / paper_size, min(1, floor * spacing))), 4)
-
-
-OmegaConf.register_new_resolver("pixel_scale", _pixel_scale, replace=True)
-OmegaConf.register_new_resolver("min", lambda a, b: min(a, b), replace=True)
-OmegaConf.register_new_resolver("if", lambda test, yes, no: yes if test else no, replace=True)
+resolvers.register()
 
 
 def is_sweep(arguments: Sequence[str]) -> bool:
@@ -62,21 +52,26 @@ def run_hydra(name: str, task: Callable[[Config], None], arguments: Sequence[str
 
     def job(config: DictConfig) -> None:
         with _plain_errors():
-            resolved = _resolve(config, HydraConfig.get().runtime.choices)
+            resolved = _resolve(config, HydraConfig.get())
         task(resolved)
+
+    if {"--cfg", "-c"} & set(arguments) and not is_sweep(arguments):  # Hydra prints without calling `job`
+        found: list[Config] = []
+        run_hydra(name, found.append, [*config_dir(arguments), *filter(is_override, arguments)])
+        if "head" in found[0] and "recipe" in found[0]["choices"]:
+            arguments = _with_recipe(arguments, found[0]["choices"]["recipe"])
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, in place of printing them its own way
     sys.argv[1:] = _flags_first(quote_paths(arguments, is_sweep(arguments)))
-    with _plain_errors():
+    with _plain_errors(), resolvers.reading_each_set_once():
         hydra.main(str(CONFIGS), name, version_base="1.3")(job)()
 
 
 def compose(overrides: Sequence[str] = (), name: str = "train") -> Config:
     """The config that these command-line overrides give. It may be called inside a job, or with no Hydra running."""
-    with _plain_errors(), _hydra_running():
+    with _plain_errors(), _hydra_running(), resolvers.reading_each_set_once():
         config = hydra.compose(name, quote_paths(overrides), return_hydra_config=True)
-        choices = config.hydra.runtime.choices
-        return _resolve(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), choices)
+        return _resolve(_without(config, "hydra"), config.hydra)
 
 
 @contextmanager
@@ -88,13 +83,29 @@ def _hydra_running() -> Iterator[None]:
             yield
 
 
-def _resolve(config: DictConfig, choices: dict[str, Any]) -> Config:
+def _resolve(config: DictConfig, hydra_config: Any) -> Config:
+    choices = dict(hydra_config.runtime.choices)
+    if "head" not in config:  # a data set's config brings a recipe, even to a command that builds no model
+        config = _without(config, "recipe", "backbone", "neck")
+    elif choices.get("recipe") == "auto":
+        choices["recipe"] = resolvers.auto_recipe(config)
+        if choices["recipe"] != "frozen":  # which it has been composed as
+            overrides = cast(list[str], OmegaConf.to_container(hydra_config.overrides.task))
+            return compose(_with_recipe(overrides, choices["recipe"]), hydra_config.job.config_name)
     plain = cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     if not plain.get("study") and not plain.get("variant"):  # so that a run outside a study has no trace of one
         plain.pop("variant", None)
         choices = {group: choice for group, choice in choices.items() if group != "study"}
     order = sorted(choices, key=lambda group: ("/" in group, group))
     return plain | {"choices": {group: choices[group] for group in order if not group.startswith("hydra/")}}
+
+
+def _without(config: DictConfig, *keys: str) -> DictConfig:
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key not in keys])
+
+
+def _with_recipe(arguments: Sequence[str], recipe: str) -> list[str]:
+    return [*(each for each in arguments if key_of(each) != "recipe"), f"recipe={recipe}"]
 
 
 def _flags_first(arguments: list[str]) -> list[str]:

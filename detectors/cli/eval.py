@@ -100,7 +100,7 @@ def _dataset(data: Config, split: str, checkpoint: "Checkpoint") -> Dataset:
     from detectors.training.held_out import trained_on, with_held_out
 
     if data.get("limit"):
-        terminal.note([f"Scoring the first {data['limit']} images only; data.limit=null scores them all."])
+        terminal.note([f"Scoring {data['limit']} images only; data.limit=null scores them all."])
     if split in ("train", "val"):
         data, notes = with_held_out(data, checkpoint)
         terminal.note(notes)

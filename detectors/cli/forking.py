@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from detectors.cli.signals import stop_signals_blocked
+from detectors.signals import stop_signals_blocked
 
 PRELOADED = ["detectors.training.run", "detectors.reports.tensorboard", "torch._dynamo"]
 FIRST_COUNT = 10  # the exit code that stands for a count of 0; an exception gives 1

@@ -12,8 +12,8 @@ from detectors.cli import terminal, worker
 from detectors.cli.config import Config
 from detectors.cli.forking import process_context
 from detectors.cli.progress import Pace, SweepProgress
-from detectors.cli.signals import StopRequest
 from detectors.cli.slots import slots_for
+from detectors.signals import StopRequest
 from detectors.training.run_folder import RunFolder
 
 

@@ -10,9 +10,9 @@ from hydra.core.hydra_config import HydraConfig
 from detectors.cli import terminal
 from detectors.cli.config import Config, run_hydra
 from detectors.cli.jobs import run_jobs
-from detectors.cli.signals import StopRequest
 from detectors.cli.worker import Failure
 from detectors.errors import Stopped, UserError, first_line
+from detectors.signals import StopRequest
 from detectors.training.run_folder import RunFolder
 
 WAIT_AFTER_SIGTERM = 600  # seconds; longer than Slurm waits before it kills

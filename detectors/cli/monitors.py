@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from detectors.cli import terminal
 from detectors.cli.progress import Pace
+from detectors.durations import duration
 from detectors.reports.tables import number
 from detectors.training.loop import Progress
 from detectors.training.monitor import Monitor
@@ -56,7 +57,7 @@ class TerminalMonitor(_PaceMonitor):
     def paced(self, pace: Pace, progress: Progress) -> None:
         if self.bar is None:
             seconds = pace.seconds_per_step * (pace.total_steps - pace.step)
-            self.say(f"Expected time: about {terminal.duration(seconds)}.")
+            self.say(f"Expected time: about {duration(seconds)}.")
             self.bar = terminal.progress_bar(pace.total_steps, "step", pace.step)
         self.bar.set_postfix(loss=f"{progress.values['loss/total']:.3f}", refresh=False)
         self.bar.update(pace.step - self.bar.n)

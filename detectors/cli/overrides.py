@@ -16,7 +16,7 @@ PATH_KEYS = (
     *("output_dir", "output", "source", "checkpoint", "detections", "annotations"),
     *("resume", "init_from", "backbone.weights", *DATA_PATH_KEYS),
 )
-WEIGHT_NAMES = ("imagenet", "coco", "auto")
+WEIGHT_NAMES = ("imagenet", "coco", "lvd142m")
 
 
 def is_path(key: str, value: str) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detectors.cli import terminal
+from detectors.durations import duration
 from detectors.training.run_folder import RunFolder
 
 
@@ -76,7 +77,7 @@ class SweepProgress:
         self._redraw()
         if not self.announced and all(job.pace for job in self.running.values()):
             self.announced = True
-            terminal.say(f"Expected time for the sweep: about {terminal.duration(self.seconds_left())}.")
+            terminal.say(f"Expected time for the sweep: about {duration(self.seconds_left())}.")
 
     def ended(self, folder: str, finished: bool) -> None:
         if (job := self.running.pop(folder, None)) is None:
@@ -86,7 +87,7 @@ class SweepProgress:
         self._redraw()
         if finished and (self.waiting or self.running):
             ended = self.total - len(self.waiting) - len(self.running)
-            left = terminal.duration(self.seconds_left())
+            left = duration(self.seconds_left())
             terminal.say(f"{ended} of {self.total} jobs have ended; about {left} left.")
 
     def seconds_left(self) -> float:
@@ -101,5 +102,5 @@ class SweepProgress:
 
     def _redraw(self) -> None:
         left = len(self.waiting) + sum(1 - job.share_done for job in self.running.values())
-        self.bar.set_postfix_str(f"about {terminal.duration(self.seconds_left())} left", refresh=False)
+        self.bar.set_postfix_str(f"about {duration(self.seconds_left())} left", refresh=False)
         self.bar.update(self.total - left - self.bar.n)

@@ -89,9 +89,3 @@ def report(result: dict[str, Any], as_json: bool, *tables: Table) -> None:
         print(json.dumps(result, indent=2, allow_nan=False))
     else:
         show(*tables)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 
 from detectors import machine
 from detectors.cli import terminal, worker
+from detectors.cli.compare import report_study
 from detectors.cli.config import Config, is_sweep, run_hydra
 from detectors.cli.jobs import run_jobs
 from detectors.cli.launcher import run_with_launcher
@@ -18,10 +19,10 @@ from detectors.cli.naming import Folders, job_count, swept_keys
 from detectors.cli.overrides import key_of, typed_values
 from detectors.cli.progress import short_names
 from detectors.cli.resume import resumed_configs
-from detectors.cli.signals import StopRequest
 from detectors.cli.study import Study, with_study
 from detectors.errors import Stopped, UserError, require
 from detectors.reports.tables import Table, number
+from detectors.signals import StopRequest
 from detectors.training.run_folder import RunFolder
 
 SHOWN = ("AP", "AP50", "AP75", "APs", "APm", "APl")  # in a sweep's table
@@ -119,8 +120,12 @@ def _report(configs: list[Config], failures: dict[str, worker.Failure]) -> None:
     for folder, name in short_names(folders).items():
         if folder not in failures and (metrics := RunFolder(Path(folder)).read_if_whole("metrics.json")):
             rows.append([name, *(number(metrics[metric]) for metric in SHOWN)])
-    if rows:
+    is_study = "study" in configs[0]
+    if rows and is_study:
+        report_study([str(folder) for folder in folders])
+    elif rows:
         terminal.show(Table("", ["Job", *SHOWN], rows))
     listing = "".join(f"\n  {folder}: {failure.summary}" for folder, failure in failures.items())
     require(not failures, f"{len(failures)} of {len(configs)} jobs failed:{listing}")
-    terminal.say(f"\nNext: anchorlab compare {shlex.quote(os.path.commonpath(folders))}")
+    if not is_study:
+        terminal.say(f"\nNext: anchorlab compare {shlex.quote(os.path.commonpath(folders))}")

@@ -13,9 +13,9 @@ from detectors import machine
 from detectors.cli import terminal
 from detectors.cli.config import Config
 from detectors.cli.forking import set_environment
-from detectors.cli.signals import StopRequest
 from detectors.errors import Stopped, UserError, require
 from detectors.reports.tables import metrics_table
+from detectors.signals import StopRequest
 from detectors.training.run_folder import FolderRefused, RunFolder
 
 LONGEST_REPORT = 4000  # characters

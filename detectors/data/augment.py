@@ -1,11 +1,12 @@
 """Random changes to a training image. They belong to the recipe, so every head sees the same ones.
 
-Zooming out and cropping only choose a window on the image. The pixels are then resampled once, to a size that fits
+Zooming and cropping only choose a window on the image. The pixels are then resampled once, to a size that fits
 where the unchanged image would, so that an image keeps its canvas.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +19,26 @@ CROP_IOUS = (None, 0, 0.1, 0.3, 0.5, 0.7, 0.9)  # SSD's choices; None leaves the
 CROP_TRIES = 50
 
 
+class Labels(NamedTuple):
+    """A Sample, with its image's size in place of the pixels."""
+
+    size: tuple[int, int]
+    boxes: NDArray[np.float64]
+    labels: NDArray[np.int64]
+    ignore: NDArray[np.bool_]
+
+
 @dataclass(frozen=True)
 class Sample:
+    """One image and its objects, as a model will see them."""
+
     image: Image.Image  # at its size on the canvas
     boxes: NDArray[np.float64]  # [G, 4] x1, y1, x2, y2
     labels: NDArray[np.int64]  # [G]
     ignore: NDArray[np.bool_]  # [G]
+
+    def without_pixels(self) -> Labels:
+        return Labels(self.image.size, self.boxes, self.labels, self.ignore)
 
     def clipped(self) -> "Sample":
         """Boxes cut to the image, without those that have no area there."""
@@ -34,10 +49,12 @@ class Sample:
 
 @dataclass(frozen=True)
 class Augment:
-    """
+    """A recipe's augmentation.
+
     Args:
         flip: the chance of a left-right mirror.
         scale_jitter: the least factor by which an image is scaled; the most is 1.
+        zoom: the image is enlarged or shrunk by up to this factor, and shifted at random within its frame.
         zoom_out: half the time, the image is set in a blank up to this many times its size. SSD uses 4.
         crop: SSD's crop, which must overlap some object by a randomly chosen IoU.
         colour: SSD's changes of brightness, contrast, saturation and hue, each half the time.
@@ -48,10 +65,12 @@ class Augment:
     zoom_out: float = 1
     crop: bool = False
     colour: bool = False
+    zoom: float = 1
 
     def __post_init__(self) -> None:
         check_range("recipe.augment.flip", self.flip, 0, 1)
         check_range("recipe.augment.scale_jitter", self.scale_jitter, 0.05, 1)
+        check_range("recipe.augment.zoom", self.zoom, 1, 4)
         check_range("recipe.augment.zoom_out", self.zoom_out, 1, 16)
 
     def __call__(
@@ -68,13 +87,20 @@ class Augment:
             objects: boxes on an image of that size, labels and ignore flags.
         """
         boxes, labels, ignore = objects
-        flipped, window = random.random() < self.flip, np.array([0, 0, *size], float)
+        flipped = random.random() < self.flip
+        window = np.array([0, 0, *size], float)
         if self.zoom_out > 1 and random.random() < 0.5:
             extent = size * random.uniform(1, self.zoom_out)
             corner = (size - extent) * random.random(2)
             window = np.concatenate([corner, corner + extent])
+        if self.zoom > 1:
+            whole_extent = window[2:] - window[:2]
+            extent = whole_extent * self.zoom ** random.uniform(-1, 1)
+            corner = window[:2] + (whole_extent - extent) * random.random(2)
+            window = np.concatenate([corner, corner + extent])
         if self.crop:
             window = _crop(window, boxes[~ignore], random)
+        if self.crop or self.zoom > 1:
             ignore = ignore | ~_centred_in(window[None], boxes)[0]  # what is mostly cut off is not background either
         extent = window[2:] - window[:2]
         scale = (size / extent).min() * (random.uniform(self.scale_jitter, 1) if self.scale_jitter < 1 else 1)

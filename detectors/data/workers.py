@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset
 
-from detectors.cli.signals import STOP_SIGNALS, stop_signals_blocked
 from detectors.errors import UserError
+from detectors.signals import STOP_SIGNALS, stop_signals_blocked
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

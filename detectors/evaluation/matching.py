@@ -75,8 +75,6 @@ class Matching:
         """[10, D] over all sizes."""
         return self._overall_outcomes[0]
 
-    hits = true_positives
-
     @property
     def counted(self) -> Mask:
         """[10, D] true and false positives; the rest matched an ignore region, or are past the limit."""

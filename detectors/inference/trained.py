@@ -61,6 +61,7 @@ class TrainedDetector:
     selection: Selection
     batch_size: int = 8
     precision: str = "auto"
+    bfloat16_on_cpu: bool = False
     threshold: float | None = None  # the score with the best F1 on the run's validation split
 
     @overload
@@ -103,7 +104,9 @@ class TrainedDetector:
 
     def _detect(self, images: list[_Shrunk]) -> Iterator[Found]:
         batches = Batches(_unlabelled(images, self.classes), self.resize, min(self.batch_size, len(images)))
-        table, _ = Validator(batches, self.selection, self.precision).run(self.model, batches.in_order())
+        table, _ = Validator(batches, self.selection, self.precision, bfloat16_on_cpu=self.bfloat16_on_cpu).run(
+            self.model, batches.in_order()
+        )
         found = detections_of(table)
         corners = np.hstack([found.boxes[:, :2], found.boxes[:, :2] + found.boxes[:, 2:]])
         for image in range(len(images)):
@@ -127,7 +130,14 @@ def load(checkpoint: str | Path, device: str = "auto", allow: Sequence[str] = ()
     model = stored.detector(allow).to(pick_device(device)).eval()
     recipe = Recipe.from_config(stored.config["recipe"])
     return TrainedDetector(
-        model, stored.classes, recipe.resize, selection, batch_size, recipe.precision, stored.threshold
+        model,
+        stored.classes,
+        recipe.resize,
+        selection,
+        batch_size,
+        recipe.precision,
+        recipe.bfloat16_on_cpu,
+        stored.threshold,
     )
 
 

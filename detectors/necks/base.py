@@ -1,14 +1,16 @@
 """What a head may expect of a neck."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from detectors.backbones import Backbone
+from detectors.backbones.base import Features
 from detectors.errors import require
+
+RunBackbone = Callable[[Tensor], Features]
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,13 @@ class Neck(nn.Module):
     channels: int
     maps: list[FeatureMap]
     last_stride = 32  # of the backbone's maps that it reads
+    # The maps that it reads, if it runs the backbone once, on the images as they come. Only then can they be cached.
+    input_strides: Sequence[int] = ()
     # A neck with branches stacks them along the batch, and gives each one's range of object sizes.
     train_ranges: Sequence[tuple[float, float]] = ()
     test_ranges: Sequence[tuple[float, float]] = ()
 
-    def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
+    def forward(self, images: Tensor, backbone: RunBackbone) -> list[Tensor]:
         """One [B, channels, h, w] tensor for each of `maps`. The neck decides how often `backbone` runs."""
         raise NotImplementedError
 

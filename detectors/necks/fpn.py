@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from detectors.backbones import Backbone
 from detectors.layers import Conv2d
-from detectors.necks.base import Neck, channels_at, pyramid
+from detectors.necks.base import Neck, RunBackbone, channels_at, pyramid
 
 TOP = 5  # the backbone's coarsest level
 
@@ -21,12 +20,17 @@ class FPN(Neck):
         self, in_channels: dict[int, int], levels: Sequence[int], channels: int = 256, top_down: bool = True
     ) -> None:
         super().__init__()
-        self.channels, self.maps, self.levels = channels, pyramid(levels), list(levels)
+        self.channels = channels
+        self.maps = pyramid(levels)
+        self.levels = list(levels)
         outputs = {min(level, TOP) for level in levels}
         self.top_down = top_down
         self.read_levels = [level for level in range(TOP, min(outputs) - 1, -1) if top_down or level in outputs]
         self.last_stride = 2 ** self.read_levels[0]
-        self.lateral, self.output, self.extra = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
+        self.input_strides = [2**level for level in self.read_levels]
+        self.lateral = nn.ModuleDict()
+        self.output = nn.ModuleDict()
+        self.extra = nn.ModuleDict()
         for level in self.read_levels:
             self.lateral[f"p{level}"] = Conv2d(channels_at(in_channels, 2**level), channels, 1)
             if level in outputs:
@@ -35,7 +39,7 @@ class FPN(Neck):
             self.extra[f"p{level}"] = Conv2d(channels, channels, 3, stride=2)
         self.initialise()
 
-    def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
+    def forward(self, images: Tensor, backbone: RunBackbone) -> list[Tensor]:
         features = backbone(images)
         maps: dict[int, Tensor] = {}
         above = None

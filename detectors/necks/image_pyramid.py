@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from detectors.backbones import Backbone
-from detectors.necks.base import pyramid
+from detectors.necks.base import RunBackbone, pyramid
 from detectors.necks.single import Single
 
 
@@ -19,8 +18,9 @@ class ImagePyramid(Single):
     ) -> None:
         super().__init__(in_channels, levels, channels, stride)
         self.maps = pyramid(levels)
+        self.input_strides = ()  # it runs the backbone on rescaled images, whose maps are not cached
 
-    def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
+    def forward(self, images: Tensor, backbone: RunBackbone) -> list[Tensor]:
         maps = []
         for feature_map in self.maps:
             stride, (height, width) = feature_map.stride, images.shape[2:]

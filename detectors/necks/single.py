@@ -8,10 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from detectors.backbones import Backbone
 from detectors.errors import require
 from detectors.layers import Conv2d, group_norm
-from detectors.necks.base import FeatureMap, Neck, channels_at
+from detectors.necks.base import FeatureMap, Neck, RunBackbone, channels_at
 from detectors.ranges import check_range
 
 
@@ -22,12 +21,15 @@ class Single(Neck):
         self, in_channels: dict[int, int], levels: Sequence[int], channels: int = 256, stride: int = 16
     ) -> None:
         super().__init__()
-        self.channels, self.maps, self.last_stride = channels, [FeatureMap(stride, tuple(levels))], stride
+        self.channels = channels
+        self.maps = [FeatureMap(stride, tuple(levels))]
+        self.last_stride = stride
+        self.input_strides = [stride]
         self.lateral = Conv2d(channels_at(in_channels, stride), channels, 1)
         self.output = Conv2d(channels, channels, 3)
         self.initialise()
 
-    def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
+    def forward(self, images: Tensor, backbone: RunBackbone) -> list[Tensor]:
         return [self.output(self.lateral(backbone(images)[self.last_stride]))]
 
 
@@ -44,12 +46,14 @@ class Passthrough(Neck):
         super().__init__()
         check_range("neck.narrow", narrow, 1, 2048)
         self.unfold = 2 if min(levels) < 5 else 1
-        self.channels, self.maps = channels, [FeatureMap(32 // self.unfold, tuple(levels))]
+        self.channels = channels
+        self.maps = [FeatureMap(32 // self.unfold, tuple(levels))]
+        self.input_strides = [16, 32]
         self.narrow = Conv2d(channels_at(in_channels, 16), narrow, 1)
         self.output = Conv2d((4 * narrow + channels_at(in_channels, 32)) // self.unfold**2, channels, 3)
         self.initialise()
 
-    def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
+    def forward(self, images: Tensor, backbone: RunBackbone) -> list[Tensor]:
         features = backbone(images)
         joined = torch.cat([F.pixel_unshuffle(self.narrow(features[16]).relu(), 2), features[32]], dim=1)
         return [self.output(F.pixel_shuffle(joined, self.unfold))]
@@ -99,7 +103,7 @@ class Trident(Single):
             self.test_dilations = [dilations[len(dilations) // 2]]
             self.train_ranges, self.test_ranges = [(0, math.inf)] * len(dilations), [(0, math.inf)]
 
-    def forward(self, images: Tensor, backbone: Backbone) -> list[Tensor]:
+    def forward(self, images: Tensor, backbone: RunBackbone) -> list[Tensor]:
         shared, branches = self.lateral(backbone(images)[self.last_stride]), []
         for dilation in self.dilations if self.training else self.test_dilations:
             x = shared

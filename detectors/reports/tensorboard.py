@@ -10,7 +10,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary
 
-from detectors.evaluation.matches import RECALLS
+from detectors.evaluation.ranked import RECALLS
 from detectors.reports.samples import drawn_samples
 from detectors.training.loop import Progress
 from detectors.training.monitor import Monitor

@@ -3,7 +3,6 @@
 import math
 import statistics
 import sys
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from detectors.model import Detector
-from detectors.training.devices import autocast, pick_precision, synchronize
+from detectors.training.devices import clock, synchronize
 from detectors.training.validation import Validator
 
 TIMED_IMAGES = 5
@@ -24,15 +23,15 @@ def inference_costs(model: Detector, validator: Validator) -> dict[str, Any]:
     plans, rows = batches.in_order(), []
     for plan in plans[:: math.ceil(len(plans) / TIMED_IMAGES)]:
         batch = batches.batch(plan).to(device)
-        with autocast(device, pick_precision(validator.precision, device)):
+        with validator.autocast(device):
             with FlopCounterMode(display=False) as counter:  # this also warms up
                 outputs = model(batch.images)
                 model.head.detect(outputs, batch, validator.selection)
             priors = int(model.head.priors(outputs, batch).valid.sum())
-            start = time.perf_counter()
+            start = clock(device)
             model.head.detect(model(batch.images), batch, validator.selection)
             synchronize(device)
-            rows.append((counter.get_total_flops(), priors, time.perf_counter() - start))
+            rows.append((counter.get_total_flops(), priors, clock(device) - start))
     flops, priors_per_image, latency = map(statistics.median, zip(*rows, strict=True))
     parameters = sum(parameter.numel() for parameter in model.parameters())
     return {"parameters": parameters, "flops": flops, "priors_per_image": priors_per_image, "latency": latency}

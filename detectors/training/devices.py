@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import time
 from functools import cache
 from pathlib import Path
 
@@ -112,9 +113,9 @@ def pick_compile(setting: bool | str, device: torch.device, steps: int, pixels_p
 def compile_obstacle(device: torch.device) -> str | None:
     """What torch.compile lacks here. It builds Triton's launchers from C, and a CPU's kernels from C++."""
     if device.type == "cuda":
-        compilers = (os.environ.get("CC", "gcc"), "clang")
+        compilers = [os.environ.get("CC", "gcc"), "clang"]
     else:
-        compilers = (os.environ.get("CXX", "g++"), "clang++", "cl")
+        compilers = [os.environ.get("CXX", "g++"), "clang++", "cl"]
     if not Path(sysconfig.get_path("include"), "Python.h").exists():
         return "Python.h: install Python's headers (python3-dev or python3-devel)"
     if not any(map(shutil.which, compilers)):
@@ -135,6 +136,11 @@ def pick_workers(setting: int | str, device: torch.device) -> int:
 
 def describe(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+
+
+def clock(device: torch.device) -> float:
+    """Seconds. A single-threaded job may share its core with another, whose time is not its own."""
+    return time.process_time() if device.type == "cpu" and torch.get_num_threads() == 1 else time.perf_counter()
 
 
 def synchronize(device: torch.device) -> None:

@@ -21,6 +21,11 @@ def initialise_from(checkpoint: Checkpoint, model: Detector, config: Mapping[str
         f"backbone={source['choices']['backbone']} backbone.weights={source['backbone']['weights'] or 'null'} "
         f"neck={source['choices']['neck']}.",
     )
+    layer_norm = source["neck"].get("layer_norm", False)
+    require(
+        layer_norm == model.layer_norm,
+        f"init_from={config['init_from']} needs neck.layer_norm={str(layer_norm).lower()}, as it was trained with.",
+    )
     if source["choices"]["head"] != config["choices"]["head"]:
         fits = {key for key in fits if not key.startswith("head.")}
     elif checkpoint.classes != classes:

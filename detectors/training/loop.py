@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -12,6 +11,7 @@ from torch import Tensor
 from detectors.data.loader import Batches, Plan
 from detectors.errors import UserError
 from detectors.training import processes
+from detectors.training.devices import clock
 from detectors.training.recipe import Recipe
 from detectors.training.step import Step
 
@@ -22,6 +22,8 @@ OBJECTS_TO_JUDGE_BY = 300
 
 @dataclass(frozen=True)
 class Progress:
+    """What the loop reports when it pauses."""
+
     step: int  # how many are finished
     values: dict[str, float]  # means since the last report
     seconds: float  # that those steps took
@@ -36,35 +38,48 @@ def fit(
     recipe: Recipe,
     start: int = 0,
     workers: int = 0,
-    should_stop: Callable[[], bool] = bool,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Iterator[Progress]:
-    """Train from step `start` on. Pauses every few steps, and whenever it is time to validate, save or stop."""
-    per_epoch, device = len(batches.in_order()), step.model.device
-    total, rank, count = recipe.total_steps(per_epoch), processes.rank(), processes.count()
-    plans, to_load = itertools.tee(_plans(batches, per_epoch, start, total))
+    """Train from step `start` on. Pauses every few steps, and whenever it is time to validate, save or stop.
+    `should_stop` is called once after each step."""
+    device = step.model.device
+    per_epoch = len(batches.in_order())
+    total = recipe.total_steps(per_epoch)
+    plans = _plans(batches, start, total)
     # Each process takes its share of every batch, filled up with blanks to whole accumulated parts.
-    share = replace(batches, batch_size=math.ceil(recipe.batch_size / count / recipe.accumulate) * recipe.accumulate)
-    shares = (plan._replace(images=plan.images[rank::count]) for plan in to_load)
-    loaded = share.load(shares, workers, pin_memory=device.type == "cuda")
+    share_size = math.ceil(recipe.batch_size / processes.count() / recipe.accumulate) * recipe.accumulate
+    shares = shares_of(batches, start, total)
+    loaded = replace(batches, batch_size=share_size).load(shares, workers, pin_memory=device.type == "cuda")
     pending: list[dict[str, Tensor]] = []
-    images, clock = 0, time.perf_counter()
+    images = 0
+    began = clock(device)
     for done, (plan, batch) in enumerate(zip(plans, loaded, strict=True), start + 1):
         lr = recipe.learning_rate(done - 1, total)
         pending.append(step(batch.to(device), lr))
         images += len(plan.images)
-        validate, stop = recipe.validates_after(done, per_epoch), processes.anyone(should_stop())
+        validate = recipe.validates_after(done, per_epoch)
+        stop = processes.anyone(should_stop())
         save = validate or stop or done % recipe.checkpoint_every == 0
         if save or done % LOG_EVERY == 0 or done <= start + 3:  # the first steps tell how long the run will take
             values = _read(pending, done)
-            _check_positives(*step.assigned.tolist(), last=done == total)
-            seconds = time.perf_counter() - clock
+            positives, objects = step.assigned.tolist()
+            _check_positives(positives, objects, last=done == total)
+            seconds = clock(device) - began
             values |= {"schedule/lr": lr, "speed/images_per_second": images / seconds}
             yield Progress(done, values, seconds, validate, save, stop)
-            pending, images, clock = [], 0, time.perf_counter()
+            pending = []
+            images = 0
+            began = clock(device)
 
 
-def _plans(batches: Batches, per_epoch: int, start: int, total: int) -> Iterator[Plan]:
-    first_epoch, skip = divmod(start, per_epoch)
+def shares_of(batches: Batches, start: int, total: int) -> Iterator[Plan]:
+    """This process's images in each of the remaining steps."""
+    own = slice(processes.rank(), None, processes.count())
+    return (plan._replace(images=plan.images[own]) for plan in _plans(batches, start, total))
+
+
+def _plans(batches: Batches, start: int, total: int) -> Iterator[Plan]:
+    first_epoch, skip = divmod(start, len(batches.in_order()))
     epochs = map(batches.shuffled, itertools.count(first_epoch))
     return itertools.islice(itertools.chain.from_iterable(epochs), skip, skip + total - start)
 

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import nn
 
 from detectors.building import bind
 from detectors.data.augment import Augment
 from detectors.data.canvas import Resize
+from detectors.data.dataset import Dataset
+from detectors.data.loader import Batches
 from detectors.errors import choose, require
+from detectors.model import Detector
 from detectors.ranges import check_range
-from detectors.training.devices import PRECISIONS
+from detectors.training.devices import PRECISIONS, pick_precision
+from detectors.training.muon import Muon
 
 RANGES = {
     "epochs": (1, 100_000),
@@ -26,6 +29,10 @@ RANGES = {
     "momentum": (0, 0.9999),
     "weight_decay": (0, 10),
     "warmup_steps": (0, 10**9),
+    "warmup_share": (0, 1),
+    "backbone_lr_factor": (0, 10),
+    "views": (1, 1000),
+    "channel_dropout": (0, 0.9),
     "clip": (1e-3, 1e9),
     "checkpoint_every": (1, 10**9),
     "validate_every": (1, 10**9),
@@ -35,7 +42,7 @@ HEAD_RANGES = {"least_pixel_scale": (0, 1), "normed_tower_std": (1e-5, 1)}  # th
 
 @dataclass(frozen=True)
 class Recipe:
-    """docs/configuration.md describes each setting."""
+    """How a detector is trained; docs/recipes.md describes each setting."""
 
     epochs: int
     batch_size: int
@@ -55,6 +62,11 @@ class Recipe:
     augment: Augment = field(default_factory=Augment)
     checkpoint_every: int = 1000
     validate_every: int = 1
+    warmup_share: float = 1 / 3
+    backbone_lr_factor: float = 1
+    views: int | None = None
+    channel_dropout: float = 0
+    bfloat16_on_cpu: bool = False
 
     def __post_init__(self) -> None:
         for name, (least, most) in RANGES.items():
@@ -70,20 +82,28 @@ class Recipe:
         )
         require(self.lr * self.weight_decay < 1, "recipe.lr times recipe.weight_decay must be below 1.")
         choose("recipe.precision", self.precision, PRECISIONS)
-        choose("recipe.optimizer", self.optimizer, dict.fromkeys(["adamw", "sgd"]))
+        choose("recipe.optimizer", self.optimizer, dict.fromkeys(["adamw", "muon", "sgd"]))
         choose("recipe.schedule", self.schedule, dict.fromkeys(["cosine", "steps"]))
 
     @staticmethod
     def from_config(settings: Mapping[str, Any]) -> "Recipe":
-        """Leaves out `for_heads`, which reaches the heads' own configs by interpolation."""
+        """Leaves out what reaches the heads' and the backbone's own configs by interpolation."""
         for name, (least, most) in HEAD_RANGES.items():
             check_range(f"recipe.for_heads.{name}", settings["for_heads"][name], least, most)
-        own = {name: value for name, value in settings.items() if name not in ("augment", "for_heads")}
+        own = {
+            name: value for name, value in settings.items() if name not in ("augment", "for_heads", "resnet50_weights")
+        }
         return bind(Recipe, own, "recipe")(augment=bind(Augment, settings["augment"], "recipe.augment")())
 
     @property
     def resize(self) -> Resize:
         return Resize(self.image_size, self.short_side)
+
+    def batches(self, dataset: Dataset, seed: int) -> Batches:
+        return Batches(dataset, self.resize, self.batch_size, self.augment, seed, self.views)
+
+    def dtype_on(self, device: torch.device) -> torch.dtype:
+        return pick_precision(self.precision, device, self.bfloat16_on_cpu)
 
     def total_steps(self, steps_per_epoch: int) -> int:
         steps = self.epochs * steps_per_epoch
@@ -95,19 +115,31 @@ class Recipe:
         )
 
     def learning_rate(self, step: int, total_steps: int) -> float:
-        """For the step that follows `step` finished ones. Warm-up is linear, and a third of the run at most."""
-        warmup = min(1, (step + 1) / max(1, min(self.warmup_steps, total_steps // 3)))
+        """For the step that follows `step` finished ones. Warm-up is linear."""
+        warmup_steps = min(self.warmup_steps, math.floor(self.warmup_share * total_steps + 1e-6))
+        warmup = min(1, (step + 1) / max(1, warmup_steps))
         if self.schedule == "cosine":
             return self.lr * warmup * (1 + math.cos(math.pi * step / total_steps)) / 2
         return self.lr * warmup * 0.1 ** sum(step >= round(share * total_steps) for share in self.drops)
 
-    def optimizer_for(self, model: nn.Module) -> torch.optim.Optimizer:
-        """Biases, norms and scalars are not decayed."""
+    def optimizer_for(self, model: Detector) -> torch.optim.Optimizer:
+        """Biases, norms and scalars are not decayed. Muon takes the neck's and the head's matrices, and leaves a
+        backbone to AdamW. Each group's rate is the schedule's times its `lr_factor`."""
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        apart = self.backbone_lr_factor != 1 or self.optimizer == "muon"
+        backbone = set(model.backbone.parameters()) if apart else set()
+        rest = [p for p in trained if p not in backbone]
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.weight_decay},
-            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in rest if p.ndim > 1], "weight_decay": self.weight_decay, "muon": True},
+            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ]
+        if tuned := [p for p in trained if p in backbone]:
+            rate = {"lr_factor": self.backbone_lr_factor}
+            groups.append({"params": [p for p in tuned if p.ndim > 1], "weight_decay": self.weight_decay, **rate})
+            groups.append({"params": [p for p in tuned if p.ndim <= 1], "weight_decay": 0.0, **rate})
+        if self.optimizer == "muon":
+            in_bfloat16 = self.dtype_on(model.device) == torch.bfloat16
+            return Muon(groups, self.lr, self.momentum, torch.bfloat16 if in_bfloat16 else torch.float32)
         if self.optimizer == "sgd":
             sgd = torch.optim.SGD(groups, self.lr, self.momentum, fused=True)
             # Fused SGD would leave these uninitialised if loss scaling skipped the first step.

@@ -19,15 +19,18 @@ from detectors.model import Detector, build_detector
 from detectors.training import devices, processes, provenance
 from detectors.training.checkpoints import Checkpoint, threshold_of
 from detectors.training.costs import inference_costs
+from detectors.training.feature_cache import CachedBatches, FrozenBackbone
+from detectors.training.feature_store import FeatureStore
 from detectors.training.finetune import initialise_from
-from detectors.training.inputs import leaks, read_splits, with_fitted_anchors
-from detectors.training.loop import fit
+from detectors.training.inputs import check_images, leaks, read_splits, with_fitted_anchors
+from detectors.training.loop import fit, shares_of
 from detectors.training.monitor import Monitor
 from detectors.training.recipe import Recipe
 from detectors.training.run_folder import LAST, RunFolder
 from detectors.training.settings import with_runtime_keys
 from detectors.training.step import Step
 from detectors.training.store import Store
+from detectors.training.summary import recipe_summary
 from detectors.training.validation import Validation, Validator
 
 LOCK_WAIT = 1  # seconds
@@ -53,7 +56,8 @@ class Run:
         self.classes = list(self.train_set.classes)
         self.config = processes.from_first(lambda: with_fitted_anchors(config, self.train_set))
         self.workers = devices.pick_workers(config["workers"], device)
-        self.batches = Batches(self.train_set, self.recipe.resize, self.recipe.batch_size, self.recipe.augment, seed)
+        self.batches = self.recipe.batches(self.train_set, seed)
+        self.feature_store = FeatureStore.in_cache(config.get("cache_gb", 0))
         self.plans = self.batches.in_order()  # every epoch has as many batches on each canvas as these
         self.total_steps = self.recipe.total_steps(len(self.plans))
         self.validator = Validator.from_config(self.val_set, config, self.workers)
@@ -64,6 +68,7 @@ class Run:
         """Returns the run's metrics, or raises `Stopped` once it has saved."""
         if metrics := processes.from_first(self._earlier_metrics):
             return metrics
+        processes.from_first(lambda: check_images([self.train_set, self.val_set], self._fingerprints, self.say))
         model = self._model()  # before the folder is claimed, so that a mistake in the config leaves none behind
         with ExitStack() as stack:
             if self.first:
@@ -161,12 +166,14 @@ class Run:
         validation = None
         saved = self.steps_done
 
+        batches = self._training_batches(step, should_stop)
+
         def after_each_step() -> bool:
             self.steps_done += 1
             return should_stop()
 
         try:
-            for progress in fit(step, self.batches, self.recipe, self.steps_done, self.workers, after_each_step):
+            for progress in fit(step, batches, self.recipe, self.steps_done, self.workers, after_each_step):
                 self.store.trained(progress)
                 if progress.save:  # before the monitors, so that nothing that fails in them can lose it
                     saved = progress.step
@@ -186,6 +193,17 @@ class Run:
             raise
         return validation
 
+    def _training_batches(self, step: Step, should_stop: Callable[[], bool]) -> Batches:
+        """With a frozen backbone's maps in place of the pixels, if they repeat. A GPU computes them faster than a
+        disk reads them."""
+        repeat = step.frozen and self.recipe.views and step.model.neck.input_strides
+        if not repeat or self.device.type != "cpu" or self.steps_done == self.total_steps:
+            return self.batches
+        backbone = FrozenBackbone(step.model, step.precision)
+        batches = CachedBatches(**vars(self.batches), backbone=backbone, store=self.feature_store)
+        batches.prepare(shares_of(batches, self.steps_done, self.total_steps), self.say, should_stop)
+        return batches
+
     def _step(self, model: Detector, start: int) -> Step:
         canvases = self.recipe.resize.canvases[[plan.canvas for plan in self.plans]]
         pixels = self.recipe.batch_size * canvases.prod(1).mean() / processes.count()
@@ -196,6 +214,8 @@ class Run:
         train_set = self.train_set
         val_set = self.val_set
         self.say(f"{len(train_set):,} training and {len(val_set):,} validation images, {len(self.classes)} classes.")
+        for line in recipe_summary(self.config, self.classes):
+            self.say(line)
         problems = [*train_set.problems, *val_set.problems, *box_problems(train_set), *leaks(train_set, val_set)]
         for problem in dict.fromkeys(problems + limit_problems(val_set, self.validator.selection.max_detections)):
             self.say(f"Note: {problem}")

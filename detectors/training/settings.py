@@ -17,6 +17,7 @@ RUNTIME_KEYS = (
     "study",
     "workers",
     "compile",
+    "cache_gb",
     "evaluator",
     *DATA_PATH_KEYS,
     "test.batch_size",

@@ -10,7 +10,8 @@ from detectors.data.batch import Batch
 from detectors.heads.base import Ratio
 from detectors.model import Detector
 from detectors.training import processes
-from detectors.training.devices import autocast, pick_precision
+from detectors.training.devices import autocast
+from detectors.training.dropout import ChannelDropout
 from detectors.training.recipe import Recipe
 
 RECOMPILE_LIMIT = 64  # three canvases times a few values of G pass PyTorch's default of 8
@@ -20,9 +21,19 @@ Terms = dict[str, Ratio]
 
 
 class Step:
+    """One update of a model's weights."""
+
     def __init__(self, model: Detector, recipe: Recipe, compiled: bool = False) -> None:
-        self.model, self.clip, self.parts = model, recipe.clip, recipe.accumulate
-        self.precision = pick_precision(recipe.precision, model.device)
+        self.model = model
+        self.clip = recipe.clip
+        self.parts = recipe.accumulate
+        self.precision = recipe.dtype_on(model.device)
+        self.frozen = recipe.backbone_lr_factor == 0
+        if self.frozen:
+            model.backbone.requires_grad_(False)
+        self.dropout = None
+        if recipe.channel_dropout:
+            self.dropout = ChannelDropout(recipe.channel_dropout, max(model.backbone.channels.values()), model.device)
         self.optimizer = recipe.optimizer_for(model)
         self.scaler = torch.GradScaler(model.device.type, enabled=self.precision == torch.float16)
         self.assigned = torch.zeros(2, device=model.device)  # positives and objects, over the whole run
@@ -42,7 +53,7 @@ class Step:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)
         for group in self.optimizer.param_groups:
-            group["lr"] = lr
+            group["lr"] = lr * group.get("lr_factor", 1)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -53,7 +64,10 @@ class Step:
         sums are divided by the whole batch's normalisers. As those may depend on predictions, accumulating costs one
         more forward pass to learn them."""
         self.model.train()
-        parts, accumulating = batch.chunks(self.parts), self.parts > 1
+        if self.frozen:
+            self.model.backbone.eval()
+        parts = batch.chunks(self.parts)
+        accumulating = self.parts > 1
         with torch.set_grad_enabled(not accumulating):
             first_pass = [self.terms(part) for part in parts]
         whole = summed(first_pass, over_processes=True)
@@ -67,8 +81,9 @@ class Step:
         return quotients(whole)
 
     def terms(self, batch: Batch) -> Terms:
+        dropout = self.dropout(batch.targets.keys) if self.dropout else None
         with autocast(self.model.device, self.precision):
-            return self.losses(self.network(batch.images), batch)
+            return self.losses(self.network(batch.images, batch.features, dropout), batch)
 
     def state_dict(self) -> dict[str, Any]:
         return {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict(), "assigned": self.assigned}

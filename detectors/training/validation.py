@@ -14,9 +14,9 @@ from detectors.data.batch import PADDING
 from detectors.data.loader import Batches, Plan
 from detectors.errors import choose, require
 from detectors.evaluation import Detections, Matching, detection_limit, score_of
-from detectors.evaluation.libraries import EVALUATORS
-from detectors.evaluation.matches import Matches
+from detectors.evaluation.coco_backend import EVALUATORS
 from detectors.evaluation.matching import COCO_LIMIT
+from detectors.evaluation.ranked import RankedDetections
 from detectors.heads.base import Ratio
 from detectors.heads.postprocess import Selection
 from detectors.model import Detector
@@ -37,8 +37,8 @@ class Validation:
     losses: dict[str, float]
 
     @cached_property
-    def matches(self) -> Matches:
-        return Matches.of(self.matching)
+    def matches(self) -> RankedDetections:
+        return RankedDetections.of(self.matching)
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Validator:
     precision: str = "auto"
     evaluator: str = "ultrafast"
     workers: int = 0
+    bfloat16_on_cpu: bool = False
 
     def __post_init__(self) -> None:
         choose("evaluator", self.evaluator, EVALUATORS)  # now, not after an epoch of training
@@ -58,9 +59,11 @@ class Validator:
     def from_config(dataset: Dataset, config: Mapping[str, Any], workers: int) -> "Validator":
         recipe, test = Recipe.from_config(config["recipe"]), config["test"]
         size, selection = read_test_settings(test, detection_limit(dataset, test["max_detections"]))
-        return Validator(
-            Batches(dataset, recipe.resize, size), selection, recipe.precision, config["evaluator"], workers
-        )
+        batches = Batches(dataset, recipe.resize, size)
+        return Validator(batches, selection, recipe.precision, config["evaluator"], workers, recipe.bfloat16_on_cpu)
+
+    def autocast(self, device: torch.device) -> torch.autocast:
+        return autocast(device, pick_precision(self.precision, device, self.bfloat16_on_cpu))
 
     def __call__(
         self, model: Detector, with_losses: bool = False, progress: Callable[[int], object] = lambda images: None
@@ -88,7 +91,7 @@ class Validator:
         workers = min(self.workers, len(plans) // BATCHES_PER_WORKER)
         for plan, batch in zip(plans, self.batches.load(plans, workers, device.type == "cuda"), strict=True):
             batch = batch.to(device)
-            with autocast(device, pick_precision(self.precision, device)):
+            with self.autocast(device):
                 outputs = model(batch.images)
                 detected = model.head.detect(outputs, batch, self.selection)
                 if with_losses:

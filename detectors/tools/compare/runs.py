@@ -42,6 +42,8 @@ class FinishedRun:
         metrics = folder.read("metrics.json")
         own = {key.removeprefix("choices."): value for key, value in settings(config).items()}
         own |= {key: record["data"][split] for split, key in DATA_KEYS.items()}
+        own |= {f"code of {module}": digest for module, digest in record.get("modules", {}).items()}
+        own |= {f"file of {key}": digest for key, digest in record.get("starting_weights", {}).items()}
         own["test.max_detections"] = metrics["max_detections"]
         return FinishedRun(
             path=folder.path,

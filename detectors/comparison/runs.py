@@ -1,3 +1,0 @@
-from detectors.tools.compare.runs import text
-
-__all__ = ["text"]

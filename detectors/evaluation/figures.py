@@ -1,3 +1,0 @@
-from detectors.evaluation.names import METRICS as FIGURES
-
-__all__ = ["FIGURES"]

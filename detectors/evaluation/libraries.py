@@ -1,3 +1,0 @@
-from detectors.evaluation.coco_backend import EVALUATORS
-
-__all__ = ["EVALUATORS"]
