@@ -10,11 +10,10 @@ import sys
 
 import torch
 
-from detectors.backbones.weights import read_weights
+from detectors.backbones.weights import read_weights, resnet_weights
 from detectors.bench.peers import DEPTHS, PEERS, Peer, has_peer, resnet
 from detectors.cli.config import compose
 from detectors.cli.terminal import progress_bar
-from detectors.data.loader import Batches
 from detectors.errors import UserError, require
 from detectors.training import devices
 from detectors.training.inputs import read_splits
@@ -35,9 +34,9 @@ def main(overrides: list[str]) -> None:
 
     torch.manual_seed(config["seed"])
     body = resnet(depth)
-    body.load_state_dict(read_weights(weights, f"timm/resnet{depth}.tv_in1k"))
+    body.load_state_dict(read_weights(weights, resnet_weights(depth)))
     model = Peer(config, body, len(train_set.classes)).to(device)
-    batches = Batches(train_set, recipe.resize, recipe.batch_size, recipe.augment, config["seed"])
+    batches = recipe.batches(train_set, config["seed"])
     with progress_bar(recipe.total_steps(len(batches.in_order())), "step") as bar:
         for progress in fit(Step(model, recipe), batches, recipe, workers=workers):
             bar.update(progress.step - bar.n)

@@ -19,6 +19,7 @@ test:
   score_floor: null
   candidates: null
   nms_iou: null
+  class_agnostic_nms: null
   max_detections: null
 
 hydra:

@@ -30,6 +30,7 @@ test:
   score_floor: 0.001
   candidates: 3000 # an image, before NMS
   nms_iou: 0.6
+  class_agnostic_nms: false # whether a box also suppresses those of other classes
   max_detections: null # 100, or twice the most crowded validation image's objects if it has more
 
 hydra:

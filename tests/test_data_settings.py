@@ -54,7 +54,9 @@ def test_the_smallest_class_is_one_that_has_enough_objects():
     assert DataProfile.of(replace(dataset, labels=labels, boxes=boxes)).smallest_class == pytest.approx(0.1)
 
 
-@pytest.mark.parametrize(("images", "epochs", "views"), [(160, 30, 8), (2000, 4, 3), (9999, 4, 1), (3, 1200, 8)])
+@pytest.mark.parametrize(
+    ("images", "epochs", "views"), [(160, 30, 8), (300, 16, 4), (2000, 4, 2), (9999, 4, 1), (3, 1200, 8)]
+)
 def test_a_smaller_set_gets_more_epochs_and_more_views(images, epochs, views):
     profile = DataProfile(images, 640, 0.75, 0.1, False)
     assert (profile.epochs(4, 1200, 4), profile.views(8, 320)) == (epochs, views)

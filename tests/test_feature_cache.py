@@ -11,6 +11,7 @@ from helpers import make_model
 from PIL import ImageEnhance
 from torch.testing import assert_close
 
+from detectors.backbones import ResNet
 from detectors.data import generate_shapes
 from detectors.data.augment import Augment
 from detectors.data.canvas import Resize
@@ -90,6 +91,14 @@ def test_other_heads_and_seeds_share_the_maps(model, tmp_path, computed):
     batches = loaded(cached(two_stage, tmp_path, plain=replace(PLAIN, seed=5)))
     assert len(computed) == VIEWS
     assert sorted(batches[0].features) == [4, 8, 16, 32]
+
+
+def test_folding_a_resnets_norms_changes_no_map():
+    backbone = ResNet(10, width=8, norm="frozen_batch")
+    for buffer in backbone.buffers():
+        buffer.uniform_(0.5, 1.5)
+    images = torch.randn(1, 3, 64, 64)
+    assert_close(backbone.for_inference(torch.float32)(images), backbone(images), rtol=1e-4, atol=1e-4)
 
 
 def test_the_number_of_threads_changes_no_map(tmp_path):

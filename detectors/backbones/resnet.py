@@ -1,5 +1,6 @@
 """ResNet, with the stride in the 3x3 convolution as in torchvision, whose ImageNet weights it loads."""
 
+import copy
 from itertools import pairwise
 
 import torch
@@ -7,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detectors.backbones.base import Backbone
-from detectors.backbones.weights import DETR_RESNET50, HubModel, read_weights
+from detectors.backbones.weights import read_weights, resnet_weights
 from detectors.errors import UserError, choose, require
 from detectors.layers import Conv2d, group_norm
 from detectors.ranges import check_range
@@ -44,6 +45,13 @@ class ConvFrozenNorm(Conv2d):
         if not torch.compiler.is_compiling() and x[:, 0].numel() < self.weight[0].numel() * self.stride[0] ** 2:
             return super().forward(x).mul_(self.scale[:, None, None]).add_(self.shift[:, None, None])
         return self.convolve(x, self.weight * self.scale[:, None, None, None], self.shift)
+
+    @torch.no_grad()
+    def folded(self, dtype: torch.dtype) -> nn.Conv2d:
+        conv = Conv2d(self.in_channels, self.out_channels, self.kernel_size[0], self.stride[0])
+        conv.weight = nn.Parameter((self.weight * self.scale[:, None, None, None]).to(dtype), requires_grad=False)
+        conv.bias = nn.Parameter(self.shift.to(dtype), requires_grad=False)
+        return conv
 
 
 Unit = type[ConvGroupNorm] | type[ConvFrozenNorm]
@@ -120,13 +128,21 @@ class ResNet(Backbone):
         self.channels = {stride: count for stride, count in self.channels.items() if stride <= last_stride}
         del self.stages[len(self.channels) :]
 
+    def for_inference(self, dtype: torch.dtype) -> "ResNet":
+        """Folding and casting the weights at every call is a quarter of the time for one image."""
+        folded = copy.deepcopy(self)
+        for name, unit in self.named_modules():
+            if isinstance(unit, ConvFrozenNorm):
+                folded.set_submodule(name, unit.folded(dtype))
+        return folded
+
     @torch.no_grad()
     def _load(self, weights: str, depth: int) -> None:
         require(
             weights != "coco" or depth == 50,
             "backbone.weights=coco is a ResNet-50. Use backbone=resnet50, or backbone.weights=imagenet.",
         )
-        state = read_weights(weights, {"imagenet": HubModel(f"timm/resnet{depth}.tv_in1k"), "coco": DETR_RESNET50})
+        state = read_weights(weights, resnet_weights(depth))
         unused = {key for key in state if key.startswith("layer") and key.endswith(".weight")}
         for name, unit in self.named_modules():
             if not isinstance(unit, ConvFrozenNorm):

@@ -24,6 +24,10 @@ DETR_RESNET50 = HubModel(
 DINOV2_SMALL = HubModel("timm/vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454")
 
 
+def resnet_weights(depth: int) -> dict[str, HubModel]:
+    return {"imagenet": HubModel(f"timm/resnet{depth}.tv_in1k"), "coco": DETR_RESNET50}
+
+
 def read_weights(weights: str, named: dict[str, HubModel]) -> dict[str, Tensor]:
     """The state of one of the `named` models, or that in a .safetensors or .pth file."""
     if weights in named:

@@ -104,9 +104,8 @@ class TrainedDetector:
 
     def _detect(self, images: list[_Shrunk]) -> Iterator[Found]:
         batches = Batches(_unlabelled(images, self.classes), self.resize, min(self.batch_size, len(images)))
-        table, _ = Validator(batches, self.selection, self.precision, bfloat16_on_cpu=self.bfloat16_on_cpu).run(
-            self.model, batches.in_order()
-        )
+        validator = Validator(batches, self.selection, self.precision, bfloat16_on_cpu=self.bfloat16_on_cpu)
+        table, _ = validator.run(self.model, batches.in_order())
         found = detections_of(table)
         corners = np.hstack([found.boxes[:, :2], found.boxes[:, :2] + found.boxes[:, 2:]])
         for image in range(len(images)):

@@ -27,11 +27,12 @@ def inference_costs(model: Detector, validator: Validator) -> dict[str, Any]:
             with FlopCounterMode(display=False) as counter:  # this also warms up
                 outputs = model(batch.images)
                 model.head.detect(outputs, batch, validator.selection)
-            priors = int(model.head.priors(outputs, batch).valid.sum())
+            priors = model.head.priors(outputs, batch)
+            prior_count = 0 if priors is None else int(priors.valid.sum())
             start = clock(device)
             model.head.detect(model(batch.images), batch, validator.selection)
             synchronize(device)
-            rows.append((counter.get_total_flops(), priors, clock(device) - start))
+            rows.append((counter.get_total_flops(), prior_count, clock(device) - start))
     flops, priors_per_image, latency = map(statistics.median, zip(*rows, strict=True))
     parameters = sum(parameter.numel() for parameter in model.parameters())
     return {"parameters": parameters, "flops": flops, "priors_per_image": priors_per_image, "latency": latency}

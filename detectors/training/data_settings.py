@@ -13,6 +13,7 @@ from detectors.data.canvas import ALIGNMENT
 SMALL_SET = 10_000  # training images; a set of fewer gets recipe=frozen
 OBJECT_PIXELS = 28  # the side that the smallest class's median object should have: 3.5 cells of P3
 OBJECTS_A_CLASS = 10  # a rarer class does not decide the image size
+ENOUGH_VIEWS = 1280  # of a whole set; more cost minutes, and are each seen only a few times
 VIEW_PIXELS = 600e6  # of all views together; a ResNet-50's maps take 30 bytes for each
 
 COCO_CLASSES = """
@@ -61,8 +62,10 @@ class DataProfile:
         return max(least, math.ceil(least_steps / math.ceil(self.images / batch_size)))
 
     def views(self, most: int, image_size: int) -> int:
-        """Fewer for a larger set, so that their maps fit the cache."""
-        return min(max(int(VIEW_PIXELS / (self.images * image_size**2 * self.aspect)), 1), most)
+        """Fewer for a larger set: at least an image and its mirror, unless their maps would not fit the cache."""
+        wanted = min(max(ENOUGH_VIEWS // self.images, 2), most)
+        fitting = int(VIEW_PIXELS / (self.images * image_size**2 * self.aspect))
+        return max(min(wanted, fitting), 1)
 
 
 def has_coco_classes(classes: Iterable[str]) -> bool:

@@ -45,7 +45,7 @@ def one_thread() -> Iterator[int]:
 
 def map_on_all_cores(function: Callable[[int], T], images: Iterable[int]) -> list[T]:
     with one_thread() as threads:
-        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=[1])
+        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
         try:
             return list(pool.map(function, images))
         finally:
@@ -62,9 +62,8 @@ class FrozenBackbone:
     @torch.no_grad()
     def compute(self, pixels: Tensor) -> Entry:
         """uint8 [1, 3, H, W] -> for each stride, uint8 codes [h, w, C] and float32 [2, C] that decode them."""
-        self.model.backbone.eval()
         with one_thread(), autocast(pixels.device, self.precision):
-            maps = self.model.features(self.model.normalized(pixels))
+            maps = self._fastest.features(self.model.normalized(pixels))
         entry = {}
         for stride, x in maps.items():
             x = x[0].permute(1, 2, 0).float().contiguous()
@@ -73,6 +72,11 @@ class FrozenBackbone:
             entry[f"codes{stride}"] = x.sub_(least).div_(step).round_().byte()
             entry[f"range{stride}"] = torch.stack([least, step])
         return entry
+
+    @cached_property
+    def _fastest(self) -> Detector:
+        model = self.model
+        return Detector(model.backbone.for_inference(self.precision).eval(), model.neck, model.head, model.layer_norm)
 
     @property
     def names(self) -> list[str]:
@@ -161,9 +165,7 @@ class CachedBatches(Batches):
         say(self._summary(sizes, reserved))
         if new := [place for place, view in views if view.key in reserved and not self.store.has(view.key)]:
             seconds = self.backbone.seconds_each(self._canvas(new[0][0])) * len(new) / torch.get_num_threads()
-            say(
-                f"Computing the maps of {len(new):,} views takes about {duration(seconds)}, or less if other jobs share the work."
-            )
+            say(f"Computing {len(new):,} views' maps: about {duration(seconds)}, or less if jobs share the work.")
         map_on_all_cores(compute, needed)
 
     def load(self, plans: Iterable[Plan], workers: int = 0, pin_memory: bool = False) -> Iterator[Batch]:
