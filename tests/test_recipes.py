@@ -11,7 +11,7 @@ from detectors.training.recipe import Recipe
     [
         ([], "demo", 10, None),
         (["data=coco"], "1x", 50, "imagenet"),
-        (["data=voc"], "quick", 18, "imagenet"),
+        (["data=voc", "recipe=quick"], "quick", 50, "coco"),
         (["data=coco", "recipe=short"], "short", 18, "imagenet"),
         (["data=coco", "backbone=resnet34"], "1x", 34, "imagenet"),
     ],

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from detectors.training import devices
-from detectors.training.run_folder import code_hash
+from detectors.training.provenance import code_hash
 
 LIBRARIES = ("torch", "torchvision", "numpy", "pillow", "hydra-core", "tensorboard")
 

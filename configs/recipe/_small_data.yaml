@@ -20,8 +20,8 @@ recipe:
   for_heads:
     tower_depth: 2
     normed_tower_std: null
-    proposals: 200
-    regions: 64
+    proposals: 300
+    regions: 128
     hidden: 256
 neck:
   channels: 64

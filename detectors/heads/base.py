@@ -37,7 +37,7 @@ class Head(nn.Module):
     def detect(self, outputs: Any, batch: Batch, selection: Selection) -> Detected:
         raise NotImplementedError
 
-    def priors(self, outputs: Any, batch: Batch) -> Any:
+    def priors(self, outputs: Any, batch: Batch) -> Priors | None:
         """The first stage's `Priors`, or None if it has none. `outputs` is None for a head as training starts it."""
         return None
 

@@ -16,9 +16,7 @@ import detectors
 from detectors.errors import UserError, first_line, require
 from detectors.files import write_json, write_text
 from detectors.training.provenance import Fingerprints, code_hash
-from detectors.training.settings import first_difference, flatten, moved_data, settings
-
-__all__ = ["FolderRefused", "RunFolder", "code_hash", "flatten", "moved_data", "settings"]
+from detectors.training.settings import first_difference
 
 FORMAT = 2  # 1 lacks the fingerprints `pixels`, `starting_weights` and `modules`, and the held-out file names
 LIBRARIES = ("torch", "torchvision", "numpy", "pillow")
