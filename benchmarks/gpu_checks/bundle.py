@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
+from zipfile import ZipFile
 
 from gpu_checks import ROOT
 
@@ -18,8 +19,10 @@ DATA = "data.tar.gz"
 # Too large to carry, or part of the usual PyTorch image. The other dependencies travel as wheels.
 PREINSTALLED = {
     "filelock",
+    "fonttools",
     "huggingface-hub",
     "jinja2",
+    "lxml",
     "matplotlib",
     "numpy",
     "packaging",
@@ -34,6 +37,7 @@ PREINSTALLED = {
     "tqdm",
 }
 PLATFORMS = [f"manylinux_2_{glibc}_x86_64" for glibc in range(17, 35)] + ["manylinux2014_x86_64"]
+LATIN_FONT = "NotoSans[wght].ttf"
 
 
 def is_packed(bundle: Path) -> bool:
@@ -97,6 +101,19 @@ def _pack_wheels(folder: Path, python: str) -> None:
     _pip("wheel", "--wheel-dir", folder, *pure)  # Hydra's parser is published only as source
     platforms = [f"--platform={platform}" for platform in PLATFORMS]
     _pip("download", "--only-binary=:all:", f"--python-version={python}", *platforms, "--dest", folder, *compiled)
+    for wheel in folder.glob("manimgx_fonts*.whl"):
+        _drop_other_fonts(wheel)
+
+
+def _drop_other_fonts(wheel: Path) -> None:
+    """Those for other scripts would add half to the bundle, and serve only the captions of TensorBoard's pictures."""
+    with ZipFile(wheel) as whole:
+        members = [(member, whole.read(member)) for member in whole.infolist()]
+    with ZipFile(wheel, "w") as smaller:
+        for member, content in members:
+            path = Path(member.filename)
+            if path.suffix not in (".ttf", ".ttc", ".otf") or path.name == LATIN_FONT:
+                smaller.writestr(member, content)
 
 
 def _pack_weights(file: Path) -> None:

@@ -112,7 +112,6 @@ class Worker:
 
 def _serve(connection: Connection, log: Path) -> None:
     os.setpgrp()
-    multiprocessing.set_start_method(None, force=True)  # or a loader's workers would start unlike a user's
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)

@@ -83,8 +83,10 @@ def train(setup: Setup) -> list[Case]:
     cases = []
     for head, function in (("fcos", "train"), ("faster_rcnn", "train"), ("fcos", "train_torchvision")):
         overrides = [f"device={setup.device}", f"head={head}", "recipe=short"]
+        if setup.rehearse:
+            overrides += [*SMALL_RUN, f"workers={int(not cases)}"]  # a worker is slow to start, so one case has it
         arguments = {
-            "overrides": overrides + (SMALL_RUN if setup.rehearse else []),
+            "overrides": overrides,
             "setup": setup,
             "least_ap": 0 if setup.rehearse else LEAST_AP,
         }
