@@ -80,7 +80,7 @@ def profile(setup: Setup) -> list[Case]:
 
 
 def train(setup: Setup) -> list[Case]:
-    cases = []
+    cases: list[Case] = []
     for head, function in (("fcos", "train"), ("faster_rcnn", "train"), ("fcos", "train_torchvision")):
         overrides = [f"device={setup.device}", f"head={head}", "recipe=short"]
         if setup.rehearse:
