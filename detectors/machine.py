@@ -1,7 +1,9 @@
 """The cores and the memory that this process may use, which in a container or on a cluster are not the machine's."""
 
+import ctypes
 import math
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +12,8 @@ import psutil
 
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+M_TRIM_THRESHOLD = -1  # from malloc.h
+M_MMAP_THRESHOLD = -3
 
 
 def cpu_count() -> int:
@@ -41,6 +45,15 @@ def available_memory() -> int:
     if megabytes := _variable("SLURM_MEM_PER_NODE"):
         limits.append(megabytes * 2**20)
     return min(limits)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands a step's tensors back to the system, and the next step faults every page in again. That was a
+    fifth of a small Faster R-CNN's time."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
 
 
 def _variable(name: str) -> int | None:

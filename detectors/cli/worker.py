@@ -73,6 +73,7 @@ def train(config: Config, place: Placement, sweep: Connection | None = None) -> 
     from detectors.training.run import Run
 
     torch.set_num_threads(place.threads or machine.threads_each(1))
+    machine.keep_freed_memory()
     device = devices.pick_device(config["device"], place.gpu)
     if device.type == "cuda":
         gpus = 1 if ":" in config["device"] else torch.cuda.device_count()

@@ -38,6 +38,7 @@ class Batches:
     augment: Augment = field(default_factory=Augment)
     seed: int = 0
     views: int | None = None  # an image takes turns among so many fixed augmented forms, which no seed changes
+    static_shapes: bool = True  # G takes few values, for the compiler's sake; otherwise it is the least that fits
 
     def in_order(self) -> list[Plan]:
         return self._group(np.arange(len(self.dataset)), epoch=0)
@@ -75,7 +76,8 @@ class Batches:
 
     def collate(self, samples: Sequence[Labels], randoms: Sequence[np.random.Generator]) -> tuple[Tensor, Targets]:
         """A batch's `sizes` and `targets`."""
-        shape = self.batch_size, object_slots(max((len(sample.labels) for sample in samples), default=0))
+        most_objects = max([1, *(len(sample.labels) for sample in samples)])
+        shape = self.batch_size, object_slots(most_objects) if self.static_shapes else most_objects
         sizes = np.zeros((self.batch_size, 2), np.float32)
         boxes = np.zeros((*shape, 4), np.float32)
         labels = np.full(shape, PADDING)

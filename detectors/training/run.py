@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -200,7 +201,8 @@ class Run:
         if not repeat or self.device.type != "cpu" or self.steps_done == self.total_steps:
             return self.batches
         backbone = FrozenBackbone(step.model, step.precision)
-        batches = CachedBatches(**vars(self.batches), backbone=backbone, store=self.feature_store)
+        plain = replace(self.batches, static_shapes=step.compiled)
+        batches = CachedBatches(**vars(plain), backbone=backbone, store=self.feature_store)
         batches.prepare(shares_of(batches, self.steps_done, self.total_steps), self.say, should_stop)
         return batches
 

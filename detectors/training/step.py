@@ -25,6 +25,7 @@ class Step:
 
     def __init__(self, model: Detector, recipe: Recipe, compiled: bool = False) -> None:
         self.model = model
+        self.compiled = compiled
         self.clip = recipe.clip
         self.parts = recipe.accumulate
         self.precision = recipe.dtype_on(model.device)
