@@ -11,10 +11,10 @@ import sys
 import torch
 
 from detectors.backbones.weights import read_weights, resnet_weights
-from detectors.bench.peers import DEPTHS, PEERS, Peer, has_peer, resnet
 from detectors.cli.config import compose
 from detectors.cli.terminal import progress_bar
 from detectors.errors import UserError, require
+from detectors.tools.bench.peers import DEPTHS, PEERS, Peer, has_peer, resnet
 from detectors.training import devices
 from detectors.training.inputs import read_splits
 from detectors.training.loop import fit

@@ -11,7 +11,7 @@ from PIL import Image
 from detectors.cli.config import CONFIGS, compose
 from detectors.data import read_yolo
 from detectors.data.batch import PADDING, Batch, Targets, object_slots
-from detectors.heads.grid import PriorGrid
+from detectors.heads.priors import PriorGrid
 from detectors.model import build_detector
 from detectors.necks.base import pyramid
 

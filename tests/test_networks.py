@@ -13,10 +13,10 @@ from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastL
 
 from detectors.backbones import ResNet, TimmModel
 from detectors.backbones.base import IMAGENET_MEAN, IMAGENET_STD
-from detectors.boxes import area
 from detectors.errors import UserError
-from detectors.heads.postprocess import Selection
+from detectors.heads.postprocess import TestConfig
 from detectors.necks import FPN, ImagePyramid, Passthrough, Trident
+from detectors.ops.boxes import area
 
 
 @pytest.mark.parametrize(("depth", "name"), [(18, "weights.pth"), (50, "weights.safetensors")])
@@ -108,7 +108,7 @@ def test_trident_branches_learn_and_detect_only_their_sizes():
     ]
     outputs = model.eval()(batch.images)
     outputs.logits.data[1:] = -99  # only the first branch speaks
-    found = model.head.detect(outputs, batch, Selection())
+    found = model.head.detect(outputs, batch, TestConfig())
     assert 0 < area(found.boxes).max() <= 90**2
 
 
@@ -118,7 +118,7 @@ def test_a_timm_backbone_trains_and_treats_each_image_alone(name):
     model, batch = make_model("backbone=timm", f"backbone.name={name}", "backbone.weights=null"), make_batch([[], []])
     outputs = model.train()(batch.images)
     assert_close(model(batch.images[:1]).logits, outputs.logits[:1], atol=1e-4, rtol=0)
-    model.head.losses(outputs, batch)["loss/class"].total.backward()
+    model.head.losses(outputs, batch)["loss/class"].sum.backward()
     assert next(model.backbone.parameters()).grad.abs().sum() > 0
 
 

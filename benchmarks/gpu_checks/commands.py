@@ -17,8 +17,8 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from detectors.bench.contenders import random_resnet
-from detectors.training.checkpoints import LAST, Checkpoint
+from detectors.runs.checkpoints import LAST, Checkpoint
+from detectors.tools.bench.contenders import random_resnet
 from gpu_checks import ROOT, bundle
 from gpu_checks.runner import check
 from gpu_checks.stages import Setup

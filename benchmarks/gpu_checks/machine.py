@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
+from detectors.runs.provenance import code_hash
 from detectors.training import devices
-from detectors.training.provenance import code_hash
 
 LIBRARIES = ("torch", "torchvision", "numpy", "pillow", "hydra-core", "tensorboard")
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from detectors.bench.timing import random_batch
 from detectors.cli.config import compose
 from detectors.data.batch import PADDING, Batch
-from detectors.heads.postprocess import Selection
+from detectors.heads.postprocess import TestConfig
 from detectors.model import Detector, build_detector
+from detectors.tools.bench.timing import random_batch
 from detectors.training import devices
 from detectors.training.recipe import Recipe
 from detectors.training.step import Step
@@ -79,7 +79,7 @@ def run_once(model: Detector, batch: Batch, recipe: Recipe, device: torch.device
     batch = batch.to(device)
     step = Step(model, recipe)
     with torch.no_grad(), devices.autocast(device, step.precision):
-        found = model.eval().head.detect(model(batch.images), batch, Selection(score_floor=0))
+        found = model.eval().head.detect(model(batch.images), batch, TestConfig(score_floor=0))
     rows = torch.cat([found.boxes, found.scores[..., None], found.labels[..., None]], dim=2).cpu()
     detections = [image[image[:, 5] != PADDING] for image in rows]
 

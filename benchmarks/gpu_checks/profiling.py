@@ -6,10 +6,10 @@ from typing import Any
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
-from detectors.bench.contenders import Contender, contenders
-from detectors.bench.timing import random_batch, time_in_turns
 from detectors.cli.bench import experiments, with_device_defaults
 from detectors.cli.config import compose
+from detectors.tools.bench.contenders import Contender, contenders
+from detectors.tools.bench.timing import random_batch, time_in_turns
 from detectors.training import devices
 from gpu_checks.commands import release_memory
 from gpu_checks.runner import check
@@ -47,7 +47,7 @@ def profile_step(overrides: list[str]) -> dict[str, Any]:
 
     checks = {"profiled ms": check(sum(row["ms"] for row in (kernels if on_gpu else operators)), at_least=1e-3)}
     if ours.compiled:
-        eager = Contender(ours.model, ours.recipe, ours.selection)
+        eager = Contender(ours.model, ours.recipe, ours.test_config)
         compiled_loss, eager_loss = (float(each.step(batch, lr=0)["loss/total"]) for each in (ours, eager))
         checks["loss error against eager"] = check(abs(compiled_loss / eager_loss - 1), at_most=0.05)
     return {

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from detectors.backbones.base import Backbone
 from detectors.backbones.weights import read_weights, resnet_weights
 from detectors.errors import UserError, choose, require
-from detectors.layers import Conv2d, group_norm
+from detectors.ops.layers import Conv2d, group_norm
 from detectors.ranges import check_range
 
 BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from detectors.backbones.base import IMAGENET_MEAN, IMAGENET_STD, Backbone
 from detectors.errors import UserError, choose, first_line, require
-from detectors.layers import group_norm
+from detectors.ops.layers import group_norm
 
 PROBE = (64, 96)  # the height and width at which the strides are checked
 

@@ -16,12 +16,12 @@ from detectors.cli.overrides import config_dir, typed_values
 from detectors.evaluation import read_results
 from detectors.evaluation.results import OWN_IDS
 from detectors.files import write_json, write_text
+from detectors.runs.run_folder import RunFolder
+from detectors.runs.settings import flatten
 from detectors.tools.compare.runs import text
-from detectors.training.run_folder import RunFolder
-from detectors.training.settings import flatten
 
 if TYPE_CHECKING:
-    from detectors.analysis.changes import Change
+    from detectors.tools.anchors.changes import Change
 
 HAND_SET = {"Faster R-CNN's nine": "faster_rcnn_single", "YOLOv3's nine": "yolov3"}
 
@@ -33,12 +33,12 @@ def main(arguments: list[str]) -> None:
 
 
 def anchors(experiment: Experiment, as_json: bool) -> None:
-    from detectors.analysis.advice import Advisor
-    from detectors.analysis.anchor_fit import anchor_fit
-    from detectors.analysis.assignment import build_head, cell_shapes, predicts_anchors, prior_grid
-    from detectors.analysis.assignment_stats import typical_priors
     from detectors.data.clustering import object_shapes
-    from detectors.reports import anchors as report
+    from detectors.tools.anchors import report
+    from detectors.tools.anchors.advice import Advisor
+    from detectors.tools.anchors.anchor_fit import anchor_fit
+    from detectors.tools.assign.assignment import build_head, cell_shapes, predicts_anchors, prior_grid
+    from detectors.tools.assign.assignment_stats import typical_priors
 
     config = experiment.config
     folder = experiment.folder("anchors")
@@ -118,8 +118,8 @@ def _command(experiment: Experiment, folder: Path, prior: str, own_head: bool) -
 
 def _error_analysis(experiment: Experiment, changes: list["Change"]) -> list[dict[str, Any]]:
     """From the run's stored detections where they are of this split, and otherwise by running the model."""
-    from detectors.analysis.error_analysis import analyse_errors
-    from detectors.analysis.scenes import Scenes
+    from detectors.tools.anchors.error_analysis import analyse_errors
+    from detectors.tools.assign.resized_labels import ResizedLabels
     from detectors.training.validation import Validator
 
     assert experiment.checkpoint
@@ -132,5 +132,5 @@ def _error_analysis(experiment: Experiment, changes: list["Change"]) -> list[dic
     else:
         with terminal.progress_bar(len(dataset), "image") as bar:
             detections = validator(experiment.model(), progress=bar.update).detections
-    scenes = Scenes.of(dataset, experiment.resize)
-    return analyse_errors(config, scenes, detections, validator.selection.max_detections, changes)
+    scenes = ResizedLabels.of(dataset, experiment.resize)
+    return analyse_errors(config, scenes, detections, validator.test_config.max_detections, changes)

@@ -21,12 +21,12 @@ def main(arguments: list[str]) -> None:
 
 
 def assign(chosen: list[Experiment], image_name: str | None, as_json: bool) -> None:
-    from detectors.analysis.assignment import build_head, reliance_on_predictions
-    from detectors.analysis.assignment_stats import count_forced_and_unforced
-    from detectors.analysis.coverage import coverage
-    from detectors.analysis.snapshot import snapshot
-    from detectors.reports.assignment import assignment_tables, draw_coverage
-    from detectors.reports.snapshot import draw_snapshot
+    from detectors.tools.assign.assignment import build_head, reliance_on_predictions
+    from detectors.tools.assign.assignment_stats import count_forced_and_unforced
+    from detectors.tools.assign.coverage import coverage
+    from detectors.tools.assign.picture import draw_snapshot
+    from detectors.tools.assign.report import assignment_tables, draw_coverage
+    from detectors.tools.assign.snapshot import snapshot
 
     folder = chosen[0].folder("assign")
     dataset = chosen[0].dataset

@@ -18,10 +18,10 @@ def main(arguments: list[str]) -> None:
 def bench(config: Config, as_json: bool) -> None:
     import torch
 
-    from detectors.bench.contenders import contenders
-    from detectors.bench.peers import DEPTHS
-    from detectors.bench.rows import JOBS, measure
-    from detectors.bench.timing import random_batch
+    from detectors.tools.bench.contenders import contenders
+    from detectors.tools.bench.peers import DEPTHS
+    from detectors.tools.bench.rows import JOBS, measure
+    from detectors.tools.bench.timing import random_batch
     from detectors.training import devices
 
     device = devices.pick_device(config["device"])

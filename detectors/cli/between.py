@@ -9,8 +9,8 @@ from typing import Any
 from detectors.cli.config import Config, compose
 from detectors.cli.overrides import key_of
 from detectors.errors import UserError, require
+from detectors.runs.settings import flatten
 from detectors.tools.compare.runs import text
-from detectors.training.settings import flatten
 
 # As in the ATSS paper: layers and losses first, then the assignment, and last what a box is regressed from.
 ORDER = ("neck", "levels", "predictor", "box_loss", "quality", "sampler", "class_loss", "assigner", "coder", "prior")

@@ -19,11 +19,11 @@ from detectors.evaluation.metrics import limit_problems
 from detectors.files import file_digest, write_json
 from detectors.reports.details import detail_tables
 from detectors.reports.tables import metrics_table
-from detectors.training.run_folder import LAST, RunFolder
-from detectors.training.settings import moved_data
+from detectors.runs.run_folder import LAST, RunFolder
+from detectors.runs.settings import moved_data
 
 if TYPE_CHECKING:
-    from detectors.training.checkpoints import Checkpoint
+    from detectors.runs.checkpoints import Checkpoint
 
 IDENTITY = ("checkpoint", "data_fingerprint", "pixel_fingerprint", "test")  # of a checkpoint's evaluation
 NOT_OF_RESULTS = ("checkpoint", "device", "workers", "output_dir", "evaluator", "allow", "choices")
@@ -58,8 +58,8 @@ def evaluate_file(config: Config) -> tuple[Path, dict[str, Any]]:
 
 def evaluate_checkpoint(config: Config, no_limit: bool) -> tuple[Path, dict[str, Any]]:
     """Also writes the detections."""
+    from detectors.runs.checkpoints import Checkpoint
     from detectors.training import devices
-    from detectors.training.checkpoints import Checkpoint
     from detectors.training.validation import Validator
 
     require(config["annotations"] is None, "A checkpoint needs images: give data= and data.root=, not annotations=.")
@@ -82,12 +82,12 @@ def evaluate_checkpoint(config: Config, no_limit: bool) -> tuple[Path, dict[str,
         "images": len(dataset),
         "data_fingerprint": dataset.fingerprint(),
         "pixel_fingerprint": pixel_fingerprint(dataset),
-        "test": asdict(validator.selection),
+        "test": asdict(validator.test_config),
     }
     folder = _folder(config, source, {key: evaluation[key] for key in IDENTITY})
     _check_replaceable(folder, evaluation)
 
-    terminal.note(limit_problems(dataset, validator.selection.max_detections))
+    terminal.note(limit_problems(dataset, validator.test_config.max_detections))
     with terminal.progress_bar(len(dataset), "image") as bar:
         validation = validator(model, progress=bar.update)
     details = details_of(validation.matching)
@@ -97,7 +97,7 @@ def evaluate_checkpoint(config: Config, no_limit: bool) -> tuple[Path, dict[str,
 
 
 def _dataset(data: Config, split: str, checkpoint: "Checkpoint") -> Dataset:
-    from detectors.training.held_out import trained_on, with_held_out
+    from detectors.runs.held_out import trained_on, with_held_out
 
     if data.get("limit"):
         terminal.note([f"Scoring {data['limit']} images only; data.limit=null scores them all."])

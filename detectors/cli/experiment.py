@@ -13,13 +13,13 @@ from detectors.cli.overrides import each_combination, typed_values
 from detectors.data import Dataset, read_coco_labels
 from detectors.data.problems import some_of
 from detectors.errors import require
-from detectors.training.settings import moved_data
+from detectors.runs.settings import moved_data
 
 if TYPE_CHECKING:  # these import torch, which --help and a mistyped key need not wait for
-    from detectors.analysis.scenes import Scenes
     from detectors.data.canvas import Resize
     from detectors.model import Detector
-    from detectors.training.checkpoints import Checkpoint
+    from detectors.runs.checkpoints import Checkpoint
+    from detectors.tools.assign.resized_labels import ResizedLabels
 
 MODEL_KEYS = ("backbone", "neck", "head", "recipe")
 
@@ -39,13 +39,13 @@ class Experiment:
         return Recipe.from_config(self.config["recipe"]).resize
 
     @cached_property
-    def scenes(self) -> "Scenes":
+    def scenes(self) -> "ResizedLabels":
         """Says what is counted, since the recipe's image size decides every figure."""
-        from detectors.analysis.scenes import Scenes, images_within
+        from detectors.tools.assign.resized_labels import ResizedLabels, images_within
 
         config, recipe = self.config, self.config["recipe"]
         usual = bind(images_within, config["auto_limits"], "auto_limits")(self.dataset)
-        scenes = Scenes.of(self.dataset, self.resize, usual if config["images"] == "auto" else config["images"])
+        scenes = ResizedLabels.of(self.dataset, self.resize, usual if config["images"] == "auto" else config["images"])
         counted = f"{len(scenes.images):,} of " * (len(scenes.images) < len(self.dataset))
         terminal.say(
             f"{self.name}: {counted}{len(self.dataset):,} images{'; images=null counts all' * bool(counted)}. "
@@ -93,7 +93,7 @@ def _experiment(command: str, swept: list[str], arguments: list[str], earlier: l
     typed = {key: value for key, value in typed_values(arguments).items() if value != "null" or key == "data.limit"}
     checkpoint, brought = None, ["data=coco"] * ("annotations" in typed)
     if "checkpoint" in typed:
-        from detectors.training.checkpoints import Checkpoint
+        from detectors.runs.checkpoints import Checkpoint
 
         for key in typed_values(arguments):
             require(key.replace("/", ".").partition(".")[0] not in MODEL_KEYS, f"{key} is fixed by the checkpoint.")
@@ -125,7 +125,7 @@ def _experiment(command: str, swept: list[str], arguments: list[str], earlier: l
 
 
 def _with_checkpoint(config: Config, checkpoint: "Checkpoint", typed: dict[str, str]) -> Config:
-    from detectors.training.held_out import with_held_out
+    from detectors.runs.held_out import with_held_out
 
     checkpoint.check_targets(config["allow"])
     stored = checkpoint.config

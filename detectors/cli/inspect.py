@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from detectors.analysis.inspection import problems_of, read_splits, summary, undecodable
 from detectors.building import build
 from detectors.cli import terminal
 from detectors.cli.config import Config, launch
@@ -10,7 +9,8 @@ from detectors.data.layout import SPLITS
 from detectors.data.names import printable
 from detectors.data.problems import Listing
 from detectors.files import replacing, write_json
-from detectors.reports.inspection import inspection_tables, sheet
+from detectors.tools.inspect.inspection import problems_of, read_splits, summary, undecodable
+from detectors.tools.inspect.report import inspection_tables, sheet
 
 _MOST_SHOWN = 30
 

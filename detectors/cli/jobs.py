@@ -13,8 +13,8 @@ from detectors.cli.config import Config
 from detectors.cli.forking import process_context
 from detectors.cli.progress import Pace, SweepProgress
 from detectors.cli.slots import slots_for
+from detectors.runs.run_folder import RunFolder
 from detectors.signals import StopRequest
-from detectors.training.run_folder import RunFolder
 
 
 class Job:

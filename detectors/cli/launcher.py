@@ -12,8 +12,8 @@ from detectors.cli.config import Config, run_hydra
 from detectors.cli.jobs import run_jobs
 from detectors.cli.worker import Failure
 from detectors.errors import Stopped, UserError, first_line
+from detectors.runs.run_folder import RunFolder
 from detectors.signals import StopRequest
-from detectors.training.run_folder import RunFolder
 
 WAIT_AFTER_SIGTERM = 600  # seconds; longer than Slurm waits before it kills
 

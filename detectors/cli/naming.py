@@ -15,8 +15,8 @@ from hydra.errors import HydraException
 
 from detectors.cli.config import Config, is_sweep
 from detectors.cli.overrides import is_override, is_path, quote_paths, typed_values
-from detectors.training.run_folder import RunFolder
-from detectors.training.settings import first_difference, is_runtime
+from detectors.runs.run_folder import RunFolder
+from detectors.runs.settings import first_difference, is_runtime
 
 LONGEST = 120  # bytes; file systems allow 255
 USUAL_AXES = ("head", "seed")  # along which any sweep may grow

@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
-from detectors.training.settings import DATA_PATH_KEYS, SPLIT_PATH_KEYS
+from detectors.runs.settings import DATA_PATH_KEYS, SPLIT_PATH_KEYS
 
 PATH_KEYS = (
     *("output_dir", "output", "source", "checkpoint", "detections", "annotations"),

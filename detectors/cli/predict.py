@@ -59,7 +59,7 @@ def predict(config: Config, as_json: bool) -> None:
                 total += 1
             shown = found.above(threshold)
             counts.update(shown.names)
-            if len(shown) == detector.selection.max_detections:
+            if len(shown) == detector.test_config.max_detections:
                 crowded.append(name)
             if draw:
                 write_drawing(root / name, shown, side, folder.drawn(name))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from detectors.cli import terminal
 from detectors.durations import duration
-from detectors.training.run_folder import RunFolder
+from detectors.runs.run_folder import RunFolder
 
 
 class Pace(NamedTuple):

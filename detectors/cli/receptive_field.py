@@ -11,7 +11,7 @@ from detectors.errors import require
 from detectors.files import write_json
 
 if TYPE_CHECKING:
-    from detectors.analysis.receptive_field import ReceptiveFields
+    from detectors.tools.receptive_field.fields import ReceptiveFields
 
 MINIMUMS = {"images": 0, "classes": 0, "objects": 1, "margin": 0, "counted_images": 1}
 
@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> None:
 
 
 def receptive_field(experiment: Experiment, as_json: bool) -> None:
-    from detectors.reports.receptive_field import draw_pictures, field_tables
+    from detectors.tools.receptive_field.report import draw_pictures, field_tables
 
     config = experiment.config
     for key, minimum in MINIMUMS.items():
@@ -51,19 +51,19 @@ def receptive_field(experiment: Experiment, as_json: bool) -> None:
 
 
 def _measure_fields(experiment: Experiment, measured: bool) -> "ReceptiveFields":
-    from detectors.analysis.assignment import build_head
-    from detectors.analysis.assignment_stats import count_assignments, pixels
-    from detectors.analysis.effective_field import measure
-    from detectors.analysis.probe import Probe
-    from detectors.analysis.receptive_field import ReceptiveFields
-    from detectors.analysis.scenes import Scenes
+    from detectors.tools.assign.assignment import build_head
+    from detectors.tools.assign.assignment_stats import count_assignments, pixels
+    from detectors.tools.assign.resized_labels import ResizedLabels
+    from detectors.tools.receptive_field.effective_field import measure
+    from detectors.tools.receptive_field.fields import ReceptiveFields
+    from detectors.tools.receptive_field.probe import Probe
 
     config = experiment.config
     checkpoint = experiment.checkpoint
     if not measured:  # then no weight matters, and none need be fetched
         experiment = replace(experiment, config=config | {"backbone": config["backbone"] | {"weights": None}})
     probe = Probe(experiment.model(), config["through_head"])
-    scenes = Scenes.of(experiment.dataset, experiment.resize, config["counted_images"])
+    scenes = ResizedLabels.of(experiment.dataset, experiment.resize, config["counted_images"])
     (stats,) = count_assignments(build_head(config, len(experiment.dataset.classes)), scenes)
     fields = ReceptiveFields(probe, scenes, stats.positives, experiment.has_anchors)
     if measured:
@@ -82,7 +82,7 @@ def _weights(experiment: Experiment) -> str:
 
 
 def _notes(experiment: Experiment, fields: "ReceptiveFields", result: dict[str, Any]) -> Iterator[str]:
-    from detectors.analysis.assignment import predicts_anchors
+    from detectors.tools.assign.assignment import predicts_anchors
 
     levels = result["levels"]
     measured = [row.get(key) for row in levels + result["classes"] for key in ("effective", "support")]

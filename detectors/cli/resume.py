@@ -11,8 +11,8 @@ from detectors.building import check_targets
 from detectors.cli.config import Config, compose
 from detectors.cli.overrides import is_override, quote_paths
 from detectors.errors import UserError, first_line, require
-from detectors.training.run_folder import RunFolder
-from detectors.training.settings import RUNTIME_KEYS, is_runtime, moved_data, with_runtime_keys
+from detectors.runs.run_folder import RunFolder
+from detectors.runs.settings import RUNTIME_KEYS, is_runtime, moved_data, with_runtime_keys
 
 CHANGEABLE = [key for key in RUNTIME_KEYS if key not in ("output_dir", "command", "study")]
 

@@ -22,8 +22,8 @@ from detectors.cli.resume import resumed_configs
 from detectors.cli.study import Study, with_study
 from detectors.errors import Stopped, UserError, require
 from detectors.reports.tables import Table, number
+from detectors.runs.run_folder import RunFolder
 from detectors.signals import StopRequest
-from detectors.training.run_folder import RunFolder
 
 SHOWN = ("AP", "AP50", "AP75", "APs", "APm", "APl")  # in a sweep's table
 

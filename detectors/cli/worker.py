@@ -15,8 +15,8 @@ from detectors.cli.config import Config
 from detectors.cli.forking import set_environment
 from detectors.errors import Stopped, UserError, require
 from detectors.reports.tables import metrics_table
+from detectors.runs.run_folder import FolderRefused, RunFolder
 from detectors.signals import StopRequest
-from detectors.training.run_folder import FolderRefused, RunFolder
 
 LONGEST_REPORT = 4000  # characters
 
@@ -81,7 +81,7 @@ def train(config: Config, place: Placement, sweep: Connection | None = None) -> 
         require(count <= gpus, f"processes={count} needs as many GPUs. Lower it, and raise recipe.accumulate.")
     with ExitStack() as stack:
         if place.world_size > 1:
-            stack.enter_context(processes.joined(device, place.init_method, place.rank, place.world_size))
+            stack.enter_context(processes.process_group(device, place.init_method, place.rank, place.world_size))
         monitors = [SweepMonitor(sweep) if sweep else TerminalMonitor(), TensorBoard(say), SampleWriter()]
         run = Run(config, device, monitors)
         metrics = run.train(stack.enter_context(StopRequest()))

@@ -104,7 +104,7 @@ def _edges(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _iou(a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64]:
-    """[5, ...] `_edges` that broadcast. `detectors.boxes` has this for tensors, but scoring must not import torch."""
+    """[5, ...] `_edges` that broadcast. `ops.boxes` has this for tensors, but scoring must not import torch."""
     width, height = (np.minimum(a[axis + 2], b[axis + 2]) - np.maximum(a[axis], b[axis]) for axis in (0, 1))
     shared = np.maximum(width, 0) * np.maximum(height, 0)
     return shared / (a[4] + b[4] - shared)

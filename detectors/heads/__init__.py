@@ -12,7 +12,6 @@ from detectors.heads.assigners.yolo import BestAnchorAssigner, RatioAssigner
 from detectors.heads.base import Head
 from detectors.heads.coders import CellCoder, Coder, DeltaCoder, DistanceCoder
 from detectors.heads.dense import DenseHead
-from detectors.heads.grid import Points, Prior, Priors
 from detectors.heads.guided import GuidedHead
 from detectors.heads.losses.classification import ClassLoss, FocalLoss, ObjectSoftmaxLoss, SigmoidLoss, SoftmaxLoss
 from detectors.heads.losses.localization import (
@@ -26,6 +25,7 @@ from detectors.heads.losses.localization import (
 )
 from detectors.heads.postprocess import NMS, PostProcessor, TopK
 from detectors.heads.predictors import PerLevelConv, Predictor, SharedConv, Towers
+from detectors.heads.priors import Points, Prior, Priors
 from detectors.heads.roi import RoIStage
 from detectors.heads.samplers import AllPriors, HardNegatives, Positives, RandomSampler, Sampler
 from detectors.heads.two_stage import TwoStageHead

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from detectors.errors import require
 from detectors.heads.checks import MAX_PIXELS, MAX_STRIDES, check_each, check_pixel_scale, check_positive
-from detectors.heads.grid import Prior, Shape
+from detectors.heads.priors import Prior, Shape
 from detectors.ranges import check_range
 
 MAX_ANCHORS = 100  # that k-means fits

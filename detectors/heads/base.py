@@ -7,15 +7,15 @@ from torch import Tensor, nn
 from detectors.data.batch import Batch
 from detectors.errors import UserError
 from detectors.heads.assigners.base import Assignment
-from detectors.heads.grid import Priors
-from detectors.heads.postprocess import Detected, Selection
+from detectors.heads.postprocess import Detected, TestConfig
+from detectors.heads.priors import Priors
 
 
-class Ratio(NamedTuple):
-    """A loss term: a sum and its normalizer, kept apart so that both add up over batches before the division."""
+class LossTerm(NamedTuple):
+    """A sum and its normalizer, kept apart so that both add up over batches before the division."""
 
-    total: Tensor
-    over: Tensor
+    sum: Tensor
+    normalizer: Tensor
 
 
 class Head(nn.Module):
@@ -30,11 +30,11 @@ class Head(nn.Module):
         """The network's raw outputs, which depend on the canvas but not on G."""
         raise NotImplementedError
 
-    def losses(self, outputs: Any, batch: Batch) -> dict[str, Ratio]:
+    def losses(self, outputs: Any, batch: Batch) -> dict[str, LossTerm]:
         """Terms named `loss/...` are minimized; the others are only logged."""
         raise NotImplementedError
 
-    def detect(self, outputs: Any, batch: Batch, selection: Selection) -> Detected:
+    def detect(self, outputs: Any, batch: Batch, test_config: TestConfig) -> Detected:
         raise NotImplementedError
 
     def priors(self, outputs: Any, batch: Batch) -> Priors | None:

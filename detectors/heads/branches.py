@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detectors.boxes import area
 from detectors.data.batch import PADDING, Batch, Targets
 from detectors.heads.assigners.base import Assignment
-from detectors.heads.base import Head, Ratio
-from detectors.heads.grid import Priors
-from detectors.heads.postprocess import NMS, Detected, Selection
+from detectors.heads.base import Head, LossTerm
+from detectors.heads.postprocess import NMS, Detected, TestConfig
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import area
 
 Ranges = Sequence[tuple[float, float]]  # of sqrt(width * height), one for each branch
 
@@ -42,14 +42,14 @@ class Branched(Head):
     def first_stage(self) -> Any:
         return self.head.first_stage
 
-    def losses(self, outputs: Any, batch: Batch) -> dict[str, Ratio]:
+    def losses(self, outputs: Any, batch: Batch) -> dict[str, LossTerm]:
         return self.head.losses(outputs, self.repeated(batch))
 
-    def detect(self, outputs: Any, batch: Batch, selection: Selection) -> Detected:
-        detected = self.head.detect(outputs, self.repeated(batch), selection)
+    def detect(self, outputs: Any, batch: Batch, test_config: TestConfig) -> Detected:
+        detected = self.head.detect(outputs, self.repeated(batch), test_config)
         detected = detected._replace(labels=torch.where(self.in_range(detected.boxes), detected.labels, PADDING))
         merged = Detected(*(torch.cat(x.chunk(len(self.ranges)), dim=1) for x in detected))
-        return NMS().suppress(merged, selection)  # the branches' ranges overlap, whatever the head's post-processing
+        return NMS().suppress(merged, test_config)  # the branches' ranges overlap, whatever the head's post-processing
 
     def repeated(self, batch: Batch) -> Batch:
         """The batch once for each branch. Heads read only the canvas's size from `images`, so they are not copied."""

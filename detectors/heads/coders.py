@@ -7,8 +7,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from detectors.boxes import cat_coordinates, centers, from_centers, from_distances, side_distances, sizes
 from detectors.heads.checks import MAX_STRIDES, MAX_WEIGHT, check_pixel_scale, check_positive
+from detectors.ops.boxes import cat_coordinates, centers, from_centers, from_distances, side_distances, sizes
 from detectors.ranges import check_range
 
 MAX_LOG_SIZE = math.log(1000 / 16)  # keeps exp() finite however wild the prediction

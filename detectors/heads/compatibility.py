@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from detectors.errors import require
 from detectors.heads.assigners.base import Assigner
 from detectors.heads.coders import CellCoder, Coder
-from detectors.heads.grid import Prior
 from detectors.heads.losses.classification import ClassLoss, ObjectSoftmaxLoss
 from detectors.heads.losses.localization import BoxLoss, DarknetLoss, Objectness, Quality
+from detectors.heads.priors import Prior
 from detectors.heads.samplers import Positives, Sampler
 
 

@@ -5,20 +5,20 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from detectors.boxes import cat_coordinates, take
 from detectors.data.batch import Batch
 from detectors.errors import choose
 from detectors.heads.assigners.base import Assigner, Assignment, Predictions
-from detectors.heads.base import Head, Ratio
+from detectors.heads.base import Head, LossTerm
 from detectors.heads.coders import Coder
 from detectors.heads.compatibility import check_parts
-from detectors.heads.grid import Prior, PriorGrid, Priors
 from detectors.heads.losses.classification import ClassLoss
 from detectors.heads.losses.localization import BoxLoss, Quality
-from detectors.heads.postprocess import NMS, Detected, PostProcessor, Selection
+from detectors.heads.postprocess import NMS, Detected, PostProcessor, TestConfig
 from detectors.heads.predictors import BiasInit, DenseOutputs, Predictor
+from detectors.heads.priors import Prior, PriorGrid, Priors
 from detectors.heads.samplers import Sampler
 from detectors.necks import FeatureMap
+from detectors.ops.boxes import cat_coordinates, take
 
 
 class DenseHead(Head):
@@ -78,7 +78,7 @@ class DenseHead(Head):
         priors = priors or self.priors(outputs, batch)
         return self.assigner(priors, batch.targets, self.predictions(outputs, priors))
 
-    def losses(self, outputs: DenseOutputs, batch: Batch) -> dict[str, Ratio]:
+    def losses(self, outputs: DenseOutputs, batch: Batch) -> dict[str, LossTerm]:
         outputs = outputs._replace(codes=cat_coordinates(outputs.codes.float()))
         priors = self.priors(outputs, batch)
         assignment = self.assign(outputs, batch, priors)
@@ -94,22 +94,24 @@ class DenseHead(Head):
         normalizer = {"positives": positive, "samples": sampled, "weights": weights}[self.normalise_by].sum()
         box_normalizer = normalizer if self.normalise_by == "samples" else weights.sum()
         terms = {
-            "loss/class": Ratio((class_losses * sampled).sum(), normalizer),
-            "loss/box": Ratio((box_losses * weights).sum(), box_normalizer),
+            "loss/class": LossTerm((class_losses * sampled).sum(), normalizer),
+            "loss/box": LossTerm((box_losses * weights).sum(), box_normalizer),
         }
         if self.quality:
             predictions = self.predictions(outputs, priors)
             losses = self.quality(outputs.quality[..., 0].float(), assignment, priors, predictions)
-            terms["loss/quality"] = Ratio(losses.sum(), normalizer)
+            terms["loss/quality"] = LossTerm(losses.sum(), normalizer)
         return terms | {
-            "assignment/positives_per_object": Ratio(assignment.positive.sum(), batch.targets.is_object.sum()),
-            "assignment/sampled_negatives_per_positive": Ratio((assignment.negative & sampled).sum(), positive.sum()),
+            "assignment/positives_per_object": LossTerm(assignment.positive.sum(), batch.targets.is_object.sum()),
+            "assignment/sampled_negatives_per_positive": LossTerm(
+                (assignment.negative & sampled).sum(), positive.sum()
+            ),
         }
 
-    def detect(self, outputs: DenseOutputs, batch: Batch, selection: Selection) -> Detected:
+    def detect(self, outputs: DenseOutputs, batch: Batch, test_config: TestConfig) -> Detected:
         priors = self.priors(outputs, batch)
         scores = self.scores(outputs, priors)
-        return self.postprocess(scores, lambda i, _: self.boxes(outputs, priors, i), priors, batch.sizes, selection)
+        return self.postprocess(scores, lambda i, _: self.boxes(outputs, priors, i), priors, batch.sizes, test_config)
 
     def scores(self, outputs: DenseOutputs, priors: Priors) -> Tensor:
         """[B, N, C], zero for priors that may give no detection."""

@@ -9,21 +9,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from detectors.boxes import from_centers, sizes
 from detectors.data.batch import Batch
 from detectors.errors import require
 from detectors.heads.assigners.base import Predictions
 from detectors.heads.assigners.guided import LocationAssigner, ShapeAssigner
-from detectors.heads.base import Ratio
+from detectors.heads.base import LossTerm
 from detectors.heads.checks import check_positive
 from detectors.heads.coders import MAX_LOG_SIZE, MIN_SIZE
-from detectors.heads.deformable import deformable_3x3
 from detectors.heads.dense import DenseHead
-from detectors.heads.grid import Priors
 from detectors.heads.losses.classification import PRIOR_PROB, FocalLoss, logit
 from detectors.heads.predictors import DenseOutputs, Output
-from detectors.layers import start_small
+from detectors.heads.priors import Priors
 from detectors.necks import FeatureMap
+from detectors.ops.boxes import from_centers, sizes
+from detectors.ops.deformable import deformable_3x3
+from detectors.ops.layers import start_small
 from detectors.ranges import check_range
 
 OFFSET_GROUPS = 4
@@ -110,7 +110,7 @@ class GuidedHead(DenseHead):
         anchors = from_centers(squares.centers, self.anchor_sizes(outputs, squares).detach())
         return squares._replace(boxes=anchors, location_logits=outputs.guides[..., 0].detach())
 
-    def losses(self, outputs: DenseOutputs, batch: Batch) -> dict[str, Ratio]:
+    def losses(self, outputs: DenseOutputs, batch: Batch) -> dict[str, LossTerm]:
         squares = self.priors(None, batch)
         location = self.location_assigner(squares, batch.targets, Predictions.of_priors(squares))
         location = location._replace(labels=location.labels.clamp(max=0))  # one class, "object"
@@ -119,8 +119,8 @@ class GuidedHead(DenseHead):
         shape = self.shape_assigner(squares, batch.targets, Predictions.of_priors(squares))
         shape_losses = bounded_iou_loss(self.anchor_sizes(outputs, squares), sizes(shape.boxes))
         return super().losses(outputs, batch) | {
-            "loss/location": Ratio((location_losses * weights).sum(), location.positive.sum()),
-            "loss/shape": Ratio((shape_losses * shape.positive).sum(), shape.positive.sum()),
+            "loss/location": LossTerm((location_losses * weights).sum(), location.positive.sum()),
+            "loss/shape": LossTerm((shape_losses * shape.positive).sum(), shape.positive.sum()),
         }
 
     def active(self, priors: Priors) -> Tensor:

@@ -9,16 +9,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from detectors.boxes import clip, sizes, take
 from detectors.data.batch import PADDING
 from detectors.heads.checks import MAX_COUNT, check_positive
-from detectors.heads.grid import Priors
-from detectors.heads.nms import batched_nms as survivors
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import clip, sizes, take
+from detectors.ops.nms import batched_nms
 from detectors.ranges import check_range
 
 
 @dataclass(frozen=True)
-class Selection:
+class TestConfig:
     """The test settings. They belong to the experiment, not to a head."""
 
     score_floor: float = 0.001
@@ -54,20 +54,20 @@ class PostProcessor:
         decode: Callable[[Tensor, Tensor], Tensor],
         priors: Priors,
         image_sizes: Tensor,
-        selection: Selection,
+        test_config: TestConfig,
     ) -> Detected:
         """From scores [B, N, C], which are zero for priors that are not valid.
 
         Args:
             decode: prior and class indices [B, K] -> their boxes [B, K, 4]. Only the candidates are ever decoded.
         """
-        top, index = topk(scores.flatten(1), max(selection.candidates, selection.max_detections))
+        top, index = topk(scores.flatten(1), max(test_config.candidates, test_config.max_detections))
         labels = index % scores.shape[2]
         boxes = clip(decode(index // scores.shape[2], labels), image_sizes)
-        kept = (top > selection.score_floor) & (sizes(boxes) > 0).all(-1)
-        return self.suppress(Detected(boxes, top, torch.where(kept, labels, PADDING)), selection)
+        kept = (top > test_config.score_floor) & (sizes(boxes) > 0).all(-1)
+        return self.suppress(Detected(boxes, top, torch.where(kept, labels, PADDING)), test_config)
 
-    def suppress(self, candidates: Detected, selection: Selection) -> Detected:
+    def suppress(self, candidates: Detected, test_config: TestConfig) -> Detected:
         """Candidates [B, K], clipped and labelled PADDING where dropped -> `max_detections` slots, best first."""
         raise NotImplementedError
 
@@ -76,9 +76,11 @@ class PostProcessor:
 class NMS(PostProcessor):
     """Greedy non-maximum suppression, within each class unless the test settings say otherwise."""
 
-    def suppress(self, candidates: Detected, selection: Selection) -> Detected:
-        groups = candidates.labels.clamp(max=0) if selection.class_agnostic_nms else candidates.labels
-        index = survivors(candidates.boxes, candidates.scores, groups, selection.nms_iou, selection.max_detections)
+    def suppress(self, candidates: Detected, test_config: TestConfig) -> Detected:
+        groups = candidates.labels.clamp(max=0) if test_config.class_agnostic_nms else candidates.labels
+        index = batched_nms(
+            candidates.boxes, candidates.scores, groups, test_config.nms_iou, test_config.max_detections
+        )
         return gather_detections(candidates, index)
 
 
@@ -86,9 +88,9 @@ class NMS(PostProcessor):
 class TopK(PostProcessor):
     """No suppression, for heads that are trained one-to-one: the best candidates are the detections."""
 
-    def suppress(self, candidates: Detected, selection: Selection) -> Detected:
+    def suppress(self, candidates: Detected, test_config: TestConfig) -> Detected:
         scores = candidates.scores.masked_fill(candidates.labels == PADDING, -1)
-        top, index = F.pad(scores, (0, selection.max_detections), value=-1).topk(selection.max_detections)
+        top, index = F.pad(scores, (0, test_config.max_detections), value=-1).topk(test_config.max_detections)
         return gather_detections(candidates, torch.where(top >= 0, index, PADDING))
 
 

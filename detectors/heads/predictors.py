@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from detectors.errors import choose
 from detectors.heads.checks import check_positive
-from detectors.layers import Conv2d, compiling_in_half_precision, group_norm, start_small
+from detectors.ops.layers import Conv2d, compiling_in_half_precision, group_norm, start_small
 from detectors.ranges import check_range
 
 Maps = list[Tensor]

@@ -5,22 +5,22 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from detectors.boxes import area, clip, sizes, take
 from detectors.data.batch import Batch
 from detectors.errors import choose, require
 from detectors.heads.assigners.base import Assignment, Predictions
 from detectors.heads.assigners.max_iou import MaxIoUAssigner
-from detectors.heads.base import Ratio
+from detectors.heads.base import LossTerm
 from detectors.heads.checks import MAX_COUNT, MAX_PIXELS, MAX_WEIGHT, check_pixel_scale, check_positive
 from detectors.heads.coders import DeltaCoder
-from detectors.heads.grid import Priors
 from detectors.heads.losses.classification import SoftmaxLoss
 from detectors.heads.losses.localization import SmoothL1Loss
-from detectors.heads.postprocess import Detected, PostProcessor, Selection
-from detectors.heads.roi_align import cell_table, roi_align
+from detectors.heads.postprocess import Detected, PostProcessor, TestConfig
+from detectors.heads.priors import Priors
 from detectors.heads.samplers import RandomSampler
-from detectors.layers import start_small
 from detectors.necks import FeatureMap
+from detectors.ops.boxes import area, clip, sizes, take
+from detectors.ops.layers import start_small
+from detectors.ops.roi_align import cell_table, roi_align
 from detectors.ranges import check_range
 
 MAX_STRIDE = 32  # coarser maps serve the RPN only
@@ -134,7 +134,7 @@ class RoIStage(nn.Module):
         objects, labels, target_boxes = (take(x, index) for x in assignment[:3])
         return rois, Assignment(objects, labels, target_boxes), index < proposals.boxes.shape[1]
 
-    def losses(self, table: Tensor, proposals: Priors, batch: Batch, stage: int = 1) -> dict[str, Ratio]:
+    def losses(self, table: Tensor, proposals: Priors, batch: Batch, stage: int = 1) -> dict[str, LossTerm]:
         """This stage's terms, and those of the stages after it as `loss/stage2_class` and so on."""
         rois, assignment, is_proposal = self.sample(proposals, batch)
         logits, deltas = self(table, rois.boxes, batch.images.shape[2:])
@@ -144,8 +144,8 @@ class RoIStage(nn.Module):
         normalizer = (rois.valid if self.per_sample else positive).sum()
         prefix = "loss/" if stage == 1 else f"loss/stage{stage}_"
         terms = {
-            f"{prefix}class": Ratio(self.loss_weight * (class_losses * rois.valid).sum(), normalizer),
-            f"{prefix}box": Ratio(self.loss_weight * (box_losses * positive).sum(), normalizer),
+            f"{prefix}class": LossTerm(self.loss_weight * (class_losses * rois.valid).sum(), normalizer),
+            f"{prefix}box": LossTerm(self.loss_weight * (box_losses * positive).sum(), normalizer),
         }
         if self.next_stage is None:
             return terms
@@ -159,7 +159,7 @@ class RoIStage(nn.Module):
         return Priors.of_boxes(boxes, rois.valid & (sizes(boxes) > 0).all(-1))
 
     def detect(
-        self, table: Tensor, rois: Priors, batch: Batch, postprocess: PostProcessor, selection: Selection
+        self, table: Tensor, rois: Priors, batch: Batch, postprocess: PostProcessor, test_config: TestConfig
     ) -> Detected:
         stage = self
         logits, deltas = stage(table, rois.boxes, batch.images.shape[2:])
@@ -176,7 +176,7 @@ class RoIStage(nn.Module):
             codes = take(deltas.flatten(1, 2), index * classes + labels.clamp(max=classes - 1))
             return stage.coder.decode(codes, take(rois.boxes, index), rois.strides[index])
 
-        return postprocess(scores, decode, rois, batch.sizes, selection)
+        return postprocess(scores, decode, rois, batch.sizes, test_config)
 
 
 def _of_class(deltas: Tensor, labels: Tensor) -> Tensor:

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from detectors.boxes import clip, sizes, take
 from detectors.data.batch import PADDING, Batch
 from detectors.heads.assigners.base import Assignment
-from detectors.heads.base import Head, Ratio
+from detectors.heads.base import Head, LossTerm
 from detectors.heads.checks import MAX_COUNT, check_positive
 from detectors.heads.dense import DenseHead
-from detectors.heads.grid import Priors
-from detectors.heads.nms import batched_nms
-from detectors.heads.postprocess import NMS, Detected, PostProcessor, Selection, topk
+from detectors.heads.postprocess import NMS, Detected, PostProcessor, TestConfig, topk
 from detectors.heads.predictors import DenseOutputs
+from detectors.heads.priors import Priors
 from detectors.heads.roi import RoIStage
 from detectors.necks import FeatureMap
+from detectors.ops.boxes import clip, sizes, take
+from detectors.ops.nms import batched_nms
 
 
 class TwoStageOutputs(NamedTuple):
@@ -78,13 +78,13 @@ class TwoStageHead(Head):
         used = kept != PADDING
         return Priors.of_boxes(take(boxes, kept.clamp(min=0)).where(used[..., None], 0), used)
 
-    def losses(self, outputs: TwoStageOutputs, batch: Batch) -> dict[str, Ratio]:
+    def losses(self, outputs: TwoStageOutputs, batch: Batch) -> dict[str, LossTerm]:
         rpn_terms = self.rpn.losses(outputs.rpn, _with_one_class(batch))
         roi_terms = self.roi.losses(outputs.table, self.propose(outputs.rpn, batch), batch)
         return roi_terms | {name.replace("loss/", "loss/rpn_"): term for name, term in rpn_terms.items()}
 
-    def detect(self, outputs: TwoStageOutputs, batch: Batch, selection: Selection) -> Detected:
-        return self.roi.detect(outputs.table, self.propose(outputs.rpn, batch), batch, self.postprocess, selection)
+    def detect(self, outputs: TwoStageOutputs, batch: Batch, test_config: TestConfig) -> Detected:
+        return self.roi.detect(outputs.table, self.propose(outputs.rpn, batch), batch, self.postprocess, test_config)
 
     def priors(self, outputs: TwoStageOutputs | None, batch: Batch) -> Priors:
         return self.rpn.priors(outputs.rpn if outputs else None, batch)

@@ -6,19 +6,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from detectors.boxes import centers, from_centers, iou, sizes, take
 from detectors.data.batch import Batch
 from detectors.errors import require
 from detectors.heads.assigners.base import Assignment, Predictions, one_hot
 from detectors.heads.assigners.yolo import CellAssigner
-from detectors.heads.base import Head, Ratio
+from detectors.heads.base import Head, LossTerm
 from detectors.heads.checks import MAX_WEIGHT
-from detectors.heads.grid import Priors
-from detectors.heads.postprocess import NMS, Detected, Selection
+from detectors.heads.postprocess import NMS, Detected, TestConfig
 from detectors.heads.predictors import Output, tower
-from detectors.heads.roi_align import cell_table, roi_align
-from detectors.layers import group_norm
+from detectors.heads.priors import Priors
 from detectors.necks import FeatureMap
+from detectors.ops.boxes import centers, from_centers, iou, sizes, take
+from detectors.ops.layers import group_norm
+from detectors.ops.roi_align import cell_table, roi_align
 from detectors.ranges import check_range
 
 
@@ -91,7 +91,7 @@ class YOLOv1Head(Head):
         cell = sizes(cells)
         return from_centers(cells[..., :2] + codes[..., :2] * cell, codes[..., 2:] ** 2 * cell * self.grid_size)
 
-    def losses(self, outputs: Tensor, batch: Batch) -> dict[str, Ratio]:
+    def losses(self, outputs: Tensor, batch: Batch) -> dict[str, LossTerm]:
         classes, codes, confidence = self.cells(outputs, batch)
         priors = self.priors(outputs, batch)
         assignment = self.assign(outputs, batch, priors)
@@ -105,15 +105,15 @@ class YOLOv1Head(Head):
         class_errors = ((classes - assignment.class_targets(self.num_classes)) ** 2).sum(2) * assignment.positive
         positives = assignment.positive.sum()
         return {
-            "loss/class": Ratio(class_errors.sum(), positives),
-            "loss/box": Ratio(self.box_weight * (box_errors * responsible).sum(), positives),
-            "loss/quality": Ratio(quality_errors.sum(), positives),
-            "assignment/positives_per_object": Ratio(positives, batch.targets.is_object.sum()),
+            "loss/class": LossTerm(class_errors.sum(), positives),
+            "loss/box": LossTerm(self.box_weight * (box_errors * responsible).sum(), positives),
+            "loss/quality": LossTerm(quality_errors.sum(), positives),
+            "assignment/positives_per_object": LossTerm(positives, batch.targets.is_object.sum()),
         }
 
-    def detect(self, outputs: Tensor, batch: Batch, selection: Selection) -> Detected:
+    def detect(self, outputs: Tensor, batch: Batch, test_config: TestConfig) -> Detected:
         classes, codes, confidence = self.cells(outputs, batch)
         priors = self.priors(outputs, batch)
         scores = confidence.clamp(0, 1)[..., None] * (classes.clamp(0, 1) * priors.valid[..., None])[:, :, None]
         boxes = self.decode(codes, priors.boxes[:, :, None]).flatten(1, 2)
-        return NMS()(scores.flatten(1, 2), lambda index, _: take(boxes, index), priors, batch.sizes, selection)
+        return NMS()(scores.flatten(1, 2), lambda index, _: take(boxes, index), priors, batch.sizes, test_config)

@@ -10,7 +10,7 @@ from typing import Any
 from detectors.data.layout import IMAGE_SUFFIXES, files_below
 from detectors.errors import require
 from detectors.files import write_json
-from detectors.training.run_folder import RunFolder
+from detectors.runs.run_folder import RunFolder
 
 DETECTIONS, RECORD, DRAWN = "detections.json", "predict.json", "drawn"
 WAY_OUT = "Choose another output_dir."

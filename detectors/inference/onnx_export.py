@@ -26,14 +26,14 @@ from detectors.inference.trained import TrainedDetector
 class _Whole(nn.Module):
     def __init__(self, detector: TrainedDetector) -> None:
         super().__init__()
-        self.model, self.selection = detector.model, detector.selection
+        self.model, self.test_config = detector.model, detector.test_config
 
     def forward(self, images: Tensor, sizes: Tensor) -> Detected:
         """A uint8 canvas [1, H, W, 3], and the width and height [1, 2] of the image at its top left."""
         labels = torch.full((1, 1), PADDING)
         no_objects = Targets(torch.zeros(1, 1, 4), labels, labels != PADDING, labels[0])
         batch = Batch(images.permute(0, 3, 1, 2), sizes, no_objects)
-        return self.model.head.detect(self.model(batch.images), batch, self.selection)
+        return self.model.head.detect(self.model(batch.images), batch, self.test_config)
 
 
 def to_onnx(detector: TrainedDetector) -> onnx.ModelProto:
@@ -74,7 +74,7 @@ def _metadata(detector: TrainedDetector) -> dict[str, str]:
         "side), bilinear with antialiasing, rounding each side. Paste it at the top left of the first of the canvases "
         "(width, height) that holds it, filled with canvas_colour. The graph normalises the pixels.",
     }
-    entries = {"classes": detector.classes, "preprocessing": preprocessing, "test": asdict(detector.selection)}
+    entries = {"classes": detector.classes, "preprocessing": preprocessing, "test": asdict(detector.test_config)}
     return {name: json.dumps(value) for name, value in entries.items()}
 
 

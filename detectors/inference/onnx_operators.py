@@ -10,7 +10,7 @@ import torch
 from onnxscript import opset20
 
 from detectors.data.batch import PADDING
-from detectors.heads import nms  # noqa: F401  # registers anchorlab::batched_nms
+from detectors.ops import nms  # noqa: F401  # registers anchorlab::batched_nms
 
 OPSET = opset20.version
 op: Any = opset20  # its annotations refuse the plain numbers and lists that it takes as constants

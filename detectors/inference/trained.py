@@ -18,10 +18,10 @@ from detectors.data.canvas import Resize
 from detectors.data.images import Size
 from detectors.data.loader import Batches
 from detectors.errors import UserError
-from detectors.heads.postprocess import Selection
+from detectors.heads.postprocess import TestConfig
 from detectors.inference.sources import Source, open_image
 from detectors.model import Detector
-from detectors.training.checkpoints import Checkpoint
+from detectors.runs.checkpoints import Checkpoint
 from detectors.training.devices import pick_device
 from detectors.training.recipe import Recipe
 from detectors.training.validation import Validator, detections_of, read_test_settings
@@ -58,7 +58,7 @@ class TrainedDetector:
     model: Detector
     classes: list[str]
     resize: Resize
-    selection: Selection
+    test_config: TestConfig
     batch_size: int = 8
     precision: str = "auto"
     bfloat16_on_cpu: bool = False
@@ -104,7 +104,7 @@ class TrainedDetector:
 
     def _detect(self, images: list[_Shrunk]) -> Iterator[Found]:
         batches = Batches(_unlabelled(images, self.classes), self.resize, min(self.batch_size, len(images)))
-        validator = Validator(batches, self.selection, self.precision, bfloat16_on_cpu=self.bfloat16_on_cpu)
+        validator = Validator(batches, self.test_config, self.precision, bfloat16_on_cpu=self.bfloat16_on_cpu)
         table, _ = validator.run(self.model, batches.in_order())
         found = detections_of(table)
         corners = np.hstack([found.boxes[:, :2], found.boxes[:, :2] + found.boxes[:, 2:]])
@@ -125,14 +125,14 @@ def load(checkpoint: str | Path, device: str = "auto", allow: Sequence[str] = ()
     given = {key: value for key, value in test.items() if value is not None}
     limit = stored.max_detections
     batch_size, own = read_test_settings(stored.config["test"], limit)  # first, since crowds scale the run's candidates
-    batch_size, selection = read_test_settings(asdict(own) | {"batch_size": batch_size} | given, limit)
+    batch_size, test_config = read_test_settings(asdict(own) | {"batch_size": batch_size} | given, limit)
     model = stored.detector(allow).to(pick_device(device)).eval()
     recipe = Recipe.from_config(stored.config["recipe"])
     return TrainedDetector(
         model,
         stored.classes,
         recipe.resize,
-        selection,
+        test_config,
         batch_size,
         recipe.precision,
         recipe.bfloat16_on_cpu,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from detectors.layers import Conv2d
 from detectors.necks.base import Neck, RunBackbone, channels_at, pyramid
+from detectors.ops.layers import Conv2d
 
 TOP = 5  # the backbone's coarsest level
 

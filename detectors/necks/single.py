@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detectors.errors import require
-from detectors.layers import Conv2d, group_norm
 from detectors.necks.base import FeatureMap, Neck, RunBackbone, channels_at
+from detectors.ops.layers import Conv2d, group_norm
 from detectors.ranges import check_range
 
 

@@ -12,9 +12,9 @@ from torch.utils.tensorboard import summary
 
 from detectors.evaluation.ranked import RECALLS
 from detectors.reports.samples import drawn_samples
+from detectors.runs.settings import settings
 from detectors.training.loop import Progress
 from detectors.training.monitor import Monitor
-from detectors.training.settings import settings
 from detectors.training.validation import Validation
 
 

@@ -26,11 +26,11 @@ def inference_costs(model: Detector, validator: Validator) -> dict[str, Any]:
         with validator.autocast(device):
             with FlopCounterMode(display=False) as counter:  # this also warms up
                 outputs = model(batch.images)
-                model.head.detect(outputs, batch, validator.selection)
+                model.head.detect(outputs, batch, validator.test_config)
             priors = model.head.priors(outputs, batch)
             prior_count = 0 if priors is None else int(priors.valid.sum())
             start = clock(device)
-            model.head.detect(model(batch.images), batch, validator.selection)
+            model.head.detect(model(batch.images), batch, validator.test_config)
             synchronize(device)
             rows.append((counter.get_total_flops(), prior_count, clock(device) - start))
     flops, priors_per_image, latency = map(statistics.median, zip(*rows, strict=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 from detectors.errors import require
 from detectors.model import Detector, build_detector
-from detectors.training.checkpoints import Checkpoint
+from detectors.runs.checkpoints import Checkpoint
 
 
 def initialise_from(checkpoint: Checkpoint, model: Detector, config: Mapping[str, Any], classes: list[str]) -> str:

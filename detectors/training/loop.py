@@ -47,7 +47,7 @@ def fit(
     total = recipe.total_steps(per_epoch)
     plans = _plans(batches, start, total)
     # Each process takes its share of every batch, filled up with blanks to whole accumulated parts.
-    share_size = math.ceil(recipe.batch_size / processes.count() / recipe.accumulate) * recipe.accumulate
+    share_size = math.ceil(recipe.batch_size / processes.world_size() / recipe.accumulate) * recipe.accumulate
     shares = shares_of(batches, start, total)
     loaded = replace(batches, batch_size=share_size).load(shares, workers, pin_memory=device.type == "cuda")
     pending: list[dict[str, Tensor]] = []
@@ -74,7 +74,7 @@ def fit(
 
 def shares_of(batches: Batches, start: int, total: int) -> Iterator[Plan]:
     """This process's images in each of the remaining steps."""
-    own = slice(processes.rank(), None, processes.count())
+    own = slice(processes.rank(), None, processes.world_size())
     return (plan._replace(images=plan.images[own]) for plan in _plans(batches, start, total))
 
 

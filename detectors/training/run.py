@@ -17,8 +17,11 @@ from detectors.errors import Stopped, UserError, require
 from detectors.evaluation import details_of
 from detectors.evaluation.metrics import limit_problems
 from detectors.model import Detector, build_detector
-from detectors.training import devices, processes, provenance
-from detectors.training.checkpoints import Checkpoint, threshold_of
+from detectors.runs import provenance
+from detectors.runs.checkpoints import Checkpoint, threshold_of
+from detectors.runs.run_folder import LAST, RunFolder
+from detectors.runs.settings import with_runtime_keys
+from detectors.training import devices, processes
 from detectors.training.costs import inference_costs
 from detectors.training.feature_cache import CachedBatches, FrozenBackbone
 from detectors.training.feature_store import FeatureStore
@@ -27,8 +30,6 @@ from detectors.training.inputs import check_images, leaks, read_splits, with_fit
 from detectors.training.loop import fit, shares_of
 from detectors.training.monitor import Monitor
 from detectors.training.recipe import Recipe
-from detectors.training.run_folder import LAST, RunFolder
-from detectors.training.settings import with_runtime_keys
 from detectors.training.step import Step
 from detectors.training.store import Store
 from detectors.training.summary import recipe_summary
@@ -47,7 +48,7 @@ class Run:
         self.monitors = monitors if self.first else ()
         self.folder = RunFolder(Path(config["output_dir"]))
         self.store = Store(self.folder)
-        if stored := processes.from_first(lambda: self._stored_config(config)):
+        if stored := processes.from_rank_zero(lambda: self._stored_config(config)):
             config = with_runtime_keys(stored, config)  # so that a key added by an upgrade keeps its old meaning
 
         self.recipe = Recipe.from_config(config["recipe"])
@@ -55,7 +56,7 @@ class Run:
         require(type(seed) is int and 0 <= seed < 2**31, f"seed={seed} must be a whole number from 0 to 2**31 - 1.")
         self.train_set, self.val_set = read_splits(config["data"])
         self.classes = list(self.train_set.classes)
-        self.config = processes.from_first(lambda: with_fitted_anchors(config, self.train_set))
+        self.config = processes.from_rank_zero(lambda: with_fitted_anchors(config, self.train_set))
         self.workers = devices.pick_workers(config["workers"], device)
         self.batches = self.recipe.batches(self.train_set, seed)
         self.feature_store = FeatureStore.in_cache(config.get("cache_gb", 0))
@@ -67,14 +68,14 @@ class Run:
 
     def train(self, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
         """Returns the run's metrics, or raises `Stopped` once it has saved."""
-        if metrics := processes.from_first(self._earlier_metrics):
+        if metrics := processes.from_rank_zero(self._earlier_metrics):
             return metrics
-        processes.from_first(lambda: check_images([self.train_set, self.val_set], self._fingerprints, self.say))
+        processes.from_rank_zero(lambda: check_images([self.train_set, self.val_set], self._fingerprints, self.say))
         model = self._model()  # before the folder is claimed, so that a mistake in the config leaves none behind
         with ExitStack() as stack:
             if self.first:
                 stack.enter_context(self.store.locked(LOCK_WAIT))
-            if metrics := processes.from_first(self._earlier_metrics):  # another process may have got there first
+            if metrics := processes.from_rank_zero(self._earlier_metrics):  # another process may have got there first
                 return metrics
             for monitor in self.monitors:
                 stack.callback(monitor.close)
@@ -132,16 +133,16 @@ class Run:
 
     def _model(self) -> Detector:
         config = self.config
-        resumable = processes.from_first(lambda: self.folder.resumable)
+        resumable = processes.from_rank_zero(lambda: self.folder.resumable)
         backbone = config["backbone"] | ({"weights": None} if resumable or config["init_from"] else {})
         model = build_detector(backbone, config["neck"], config["head"], len(self.classes), config["seed"])
         if config["init_from"] and not resumable:
-            source = processes.from_first(lambda: Checkpoint.load(config["init_from"]))
+            source = processes.from_rank_zero(lambda: Checkpoint.load(config["init_from"]))
             self.say(initialise_from(source, model, config, self.classes))
         return model.to(self.device)
 
     def _train(self, model: Detector, should_stop: Callable[[], bool]) -> dict[str, Any]:
-        checkpoint = processes.from_first(lambda: self.store.resume(self.say))
+        checkpoint = processes.from_rank_zero(lambda: self.store.resume(self.say))
         start = self.steps_done = checkpoint.step if checkpoint else 0
         step = self._step(model, start)
         if checkpoint:
@@ -155,7 +156,7 @@ class Run:
             monitor.start(self.config, start, self.total_steps)
 
         validation = None
-        if self.recipe.validates_after(start, len(self.plans)) and not processes.from_first(
+        if self.recipe.validates_after(start, len(self.plans)) and not processes.from_rank_zero(
             lambda: self.store.has_validated(start)
         ):
             validation = self._validate(step)
@@ -182,7 +183,7 @@ class Run:
                 for monitor in self.monitors:
                     monitor.trained(progress)
                 if progress.stop:
-                    processes.from_first(lambda: None)  # the others wait until the first has saved
+                    processes.from_rank_zero(lambda: None)  # the others wait until the first has saved
                     raise Stopped(f"Stopped and saved after step {progress.step:,}. The same command resumes.")
                 if progress.validate:
                     validation = self._validate(step)
@@ -208,7 +209,7 @@ class Run:
 
     def _step(self, model: Detector, start: int) -> Step:
         canvases = self.recipe.resize.canvases[[plan.canvas for plan in self.plans]]
-        pixels = self.recipe.batch_size * canvases.prod(1).mean() / processes.count()
+        pixels = self.recipe.batch_size * canvases.prod(1).mean() / processes.world_size()
         shapes = len(np.unique(canvases, axis=0))
         compiled = devices.pick_compile(self.config["compile"], self.device, self.total_steps - start, pixels, shapes)
         step = Step(model, self.recipe, compiled)
@@ -219,13 +220,13 @@ class Run:
         for line in recipe_summary(self.config, self.classes):
             self.say(line)
         problems = [*train_set.problems, *val_set.problems, *box_problems(train_set), *leaks(train_set, val_set)]
-        for problem in dict.fromkeys(problems + limit_problems(val_set, self.validator.selection.max_detections)):
+        for problem in dict.fromkeys(problems + limit_problems(val_set, self.validator.test_config.max_detections)):
             self.say(f"Note: {problem}")
         how = [devices.describe(self.device), str(step.precision).removeprefix("torch.")]
         if compiled:
             how.append("compiled")
-        if processes.count() > 1:
-            how.append(f"{processes.count()} processes")
+        if processes.world_size() > 1:
+            how.append(f"{processes.world_size()} processes")
         resuming = f" Resuming after step {start:,}." if start else ""
         self.say(f"{self.total_steps:,} steps of {self.recipe.batch_size} images on {', '.join(how)}.{resuming}")
         return step
@@ -237,7 +238,7 @@ class Run:
             self.steps_done,
             step.model.state_dict(),
             step.state_dict(),
-            max_detections=self.validator.selection.max_detections,
+            max_detections=self.validator.test_config.max_detections,
             threshold=self.threshold,
             held_out=self._held_out,
             train_digests=self._train_digests,
@@ -257,10 +258,10 @@ class Run:
         return validation
 
     def _finish(self, step: Step, validation: Validation, start: int) -> dict[str, Any]:
-        metrics: dict[str, Any] = validation.metrics | {"processes": processes.count(), "resumed_from": start}
+        metrics: dict[str, Any] = validation.metrics | {"processes": processes.world_size(), "resumed_from": start}
         if self.first:
             metrics["details"] = details_of(validation.matching)
             self.threshold = threshold_of(metrics["details"])
             costs = inference_costs(step.model, self.validator)
             self.store.finish(self._checkpoint(step), validation, metrics, costs)
-        return processes.from_first(lambda: metrics)
+        return processes.from_rank_zero(lambda: metrics)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from detectors.data.batch import Batch
-from detectors.heads.base import Ratio
+from detectors.heads.base import LossTerm
 from detectors.model import Detector
 from detectors.training import processes
 from detectors.training.devices import autocast
@@ -17,7 +17,7 @@ from detectors.training.recipe import Recipe
 RECOMPILE_LIMIT = 64  # three canvases times a few values of G pass PyTorch's default of 8
 POSITIVES = "assignment/positives_per_object"
 
-Terms = dict[str, Ratio]
+Terms = dict[str, LossTerm]
 
 
 class Step:
@@ -74,11 +74,11 @@ class Step:
         whole = summed(first_pass, over_processes=True)
         for part, terms in zip(parts, first_pass, strict=True):
             terms = self.terms(part) if accumulating else terms
-            share = quotients({name: Ratio(terms[name].total, whole[name].over) for name in terms})
+            share = quotients({name: LossTerm(terms[name].sum, whole[name].normalizer) for name in terms})
             self.scaler.scale(share["loss/total"]).backward()
         if POSITIVES in whole:
             self.assigned += torch.stack(whole[POSITIVES])
-        processes.add_up_gradients(self.model.parameters())
+        processes.all_reduce_gradients(self.model.parameters())
         return quotients(whole)
 
     def terms(self, batch: Batch) -> Terms:
@@ -101,7 +101,7 @@ class Step:
 
 def quotients(terms: Terms) -> dict[str, Tensor]:
     """Each term divided by its normaliser, which counts as 1 at least, and the losses' sum as `loss/total`."""
-    values = {name: total / over.clamp(min=1) for name, (total, over) in terms.items()}
+    values = {name: total / normalizer.clamp(min=1) for name, (total, normalizer) in terms.items()}
     return values | {"loss/total": torch.stack([v for name, v in values.items() if name.startswith("loss/")]).sum()}
 
 
@@ -109,5 +109,5 @@ def summed(batches: list[Terms], over_processes: bool = False) -> Terms:
     """The terms that one batch of all these images would have, detached."""
     table = torch.stack([x.detach().float() for terms in batches for ratio in terms.values() for x in ratio])
     table = table.view(len(batches), -1, 2).sum(0)
-    rows = processes.add_up(table) if over_processes else table
-    return {name: Ratio(*row) for name, row in zip(batches[0], rows, strict=True)}
+    rows = processes.all_reduce(table) if over_processes else table
+    return {name: LossTerm(*row) for name, row in zip(batches[0], rows, strict=True)}

@@ -10,10 +10,10 @@ from filelock import FileLock, Timeout
 from detectors.errors import UserError
 from detectors.evaluation import write_results
 from detectors.files import write_json
-from detectors.training.checkpoints import Checkpoint, DamagedCheckpoint
+from detectors.runs.checkpoints import Checkpoint, DamagedCheckpoint
+from detectors.runs.run_folder import BEST, LAST, PREVIOUS, FolderRefused, RunFolder
 from detectors.training.costs import peak_memory
 from detectors.training.loop import Progress
-from detectors.training.run_folder import BEST, LAST, PREVIOUS, FolderRefused, RunFolder
 from detectors.training.validation import Validation
 
 

@@ -17,8 +17,8 @@ from detectors.evaluation import Detections, Matching, detection_limit, score_of
 from detectors.evaluation.coco_backend import EVALUATORS
 from detectors.evaluation.matching import COCO_LIMIT
 from detectors.evaluation.ranked import RankedDetections
-from detectors.heads.base import Ratio
-from detectors.heads.postprocess import Selection
+from detectors.heads.base import LossTerm
+from detectors.heads.postprocess import TestConfig
 from detectors.model import Detector
 from detectors.training import processes
 from detectors.training.devices import autocast, pick_precision
@@ -46,7 +46,7 @@ class Validator:
     """The data set's first classes must be the model's, in its order: see `Dataset.with_classes`."""
 
     batches: Batches
-    selection: Selection
+    test_config: TestConfig
     precision: str = "auto"
     evaluator: str = "ultrafast"
     workers: int = 0
@@ -58,9 +58,9 @@ class Validator:
     @staticmethod
     def from_config(dataset: Dataset, config: Mapping[str, Any], workers: int) -> "Validator":
         recipe, test = Recipe.from_config(config["recipe"]), config["test"]
-        size, selection = read_test_settings(test, detection_limit(dataset, test["max_detections"]))
+        size, test_config = read_test_settings(test, detection_limit(dataset, test["max_detections"]))
         batches = Batches(dataset, recipe.resize, size)
-        return Validator(batches, selection, recipe.precision, config["evaluator"], workers, recipe.bfloat16_on_cpu)
+        return Validator(batches, test_config, recipe.precision, config["evaluator"], workers, recipe.bfloat16_on_cpu)
 
     def autocast(self, device: torch.device) -> torch.autocast:
         return autocast(device, pick_precision(self.precision, device, self.bfloat16_on_cpu))
@@ -68,9 +68,9 @@ class Validator:
     def __call__(
         self, model: Detector, with_losses: bool = False, progress: Callable[[int], object] = lambda images: None
     ) -> Validation:
-        dataset, limit = self.batches.dataset, self.selection.max_detections
-        plans = self.batches.in_order()[processes.rank() :: processes.count()]  # each image in exactly one process
-        shares = processes.gathered(self.run(model, plans, with_losses, progress))
+        dataset, limit = self.batches.dataset, self.test_config.max_detections
+        plans = self.batches.in_order()[processes.rank() :: processes.world_size()]  # each image in exactly one process
+        shares = processes.all_gather(self.run(model, plans, with_losses, progress))
         detections = detections_of(np.concatenate([table for table, _ in shares]))
         matching, losses = Matching.of(dataset, detections, limit), _mean_losses([x for _, own in shares for x in own])
         metrics = score_of(matching, self.evaluator) | {"max_detections": limit}
@@ -83,7 +83,7 @@ class Validator:
         plans: Sequence[Plan],
         with_losses: bool = False,
         progress: Callable[[int], object] = lambda images: None,
-    ) -> tuple[np.ndarray, list[dict[str, Ratio]]]:
+    ) -> tuple[np.ndarray, list[dict[str, LossTerm]]]:
         """The planned batches' detections, as the rows that `detections_of` takes, and the sum of their losses."""
         model.eval()
         dataset, device = self.batches.dataset, model.device
@@ -93,7 +93,7 @@ class Validator:
             batch = batch.to(device)
             with self.autocast(device):
                 outputs = model(batch.images)
-                detected = model.head.detect(outputs, batch, self.selection)
+                detected = model.head.detect(outputs, batch, self.test_config)
                 if with_losses:
                     terms.append(model.head.losses(outputs, batch))
             boxes, scores, labels = (x.cpu().numpy() for x in detected)
@@ -103,19 +103,19 @@ class Validator:
             corners = boxes[row, slot] * np.tile(original / self.batches.resize(original), 2)
             tables.append(np.column_stack([images, corners, scores[row, slot], labels[row, slot]]))
             progress(len(plan.images))
-        on_host = [{name: Ratio(x.cpu(), y.cpu()) for name, (x, y) in summed(terms).items()}] if terms else []
+        on_host = [{name: LossTerm(x.cpu(), y.cpu()) for name, (x, y) in summed(terms).items()}] if terms else []
         return np.concatenate(tables), on_host
 
 
-def read_test_settings(test: Mapping[str, Any], limit: int) -> tuple[int, Selection]:
-    """A config's `test` as a batch size and a Selection. `limit` stands in for a `max_detections` that is null."""
+def read_test_settings(test: Mapping[str, Any], limit: int) -> tuple[int, TestConfig]:
+    """A config's `test` as a batch size and a TestConfig. `limit` stands in for a `max_detections` that is null."""
     settings = dict(test)
     size, follows_data = settings.pop("batch_size"), settings["max_detections"] is None
     require(isinstance(size, int) and size > 0, f"test.batch_size={size} must be a positive whole number.")
-    selection = bind(Selection, settings | ({"max_detections": limit} if follows_data else {}), "test")()
+    test_config = bind(TestConfig, settings | ({"max_detections": limit} if follows_data else {}), "test")()
     if follows_data:  # where crowds have raised the limit, the candidates keep pace
-        selection = replace(selection, candidates=selection.candidates * limit // COCO_LIMIT)
-    return size, selection
+        test_config = replace(test_config, candidates=test_config.candidates * limit // COCO_LIMIT)
+    return size, test_config
 
 
 def detections_of(table: np.ndarray) -> Detections:
@@ -125,7 +125,7 @@ def detections_of(table: np.ndarray) -> Detections:
     return Detections(table[:, 0].astype(np.int64), boxes, table[:, 5].round(7), table[:, 6].astype(np.int64))
 
 
-def _mean_losses(batches: list[dict[str, Ratio]]) -> dict[str, float]:
+def _mean_losses(batches: list[dict[str, LossTerm]]) -> dict[str, float]:
     if not batches:
         return {}
     return {name: value.item() for name, value in quotients(summed(batches)).items()}

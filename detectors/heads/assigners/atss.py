@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from detectors.boxes import depth_inside, iou, take
 from detectors.data.batch import Targets
 from detectors.heads.assigners.base import TIE, Assigner, Predictions, squared_center_distance
-from detectors.heads.grid import Priors
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import depth_inside, iou, take
 from detectors.ranges import check_range
 
 MARGIN = 0.01  # pixels by which a positive's center must be inside its object

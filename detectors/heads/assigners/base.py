@@ -7,9 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from detectors.boxes import area, coordinates, intersection
 from detectors.data.batch import Targets
-from detectors.heads.grid import Priors
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import area, coordinates, intersection
 
 BACKGROUND = -1
 IGNORED = -2

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detectors.boxes import EPSILON, area, sizes
 from detectors.data.batch import Targets
 from detectors.errors import require
 from detectors.heads.assigners.base import Assigner, Predictions, center_offsets
 from detectors.heads.checks import MAX_PIXELS, MAX_STRIDES, check_pixel_scale, check_positive
-from detectors.heads.grid import Priors
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import EPSILON, area, sizes
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from detectors.boxes import EPSILON, area, from_centers, iou, sizes
 from detectors.data.batch import Targets
 from detectors.heads.anchors import stretched
 from detectors.heads.assigners.base import Assigner, Predictions, center_offsets
 from detectors.heads.assigners.max_iou import MaxIoUAssigner
-from detectors.heads.grid import Priors
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import EPSILON, area, from_centers, iou, sizes
 
 SAMPLED_SHAPES = [stretched(2 ** (k / 3), ratio) for k in range(3) for ratio in (0.5, 1, 2)]  # times the base square
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from detectors.boxes import depth_inside, iou
 from detectors.data.batch import Targets
 from detectors.errors import choose, require
 from detectors.heads.assigners.base import TIE, Assigner, Predictions, squared_center_distance
 from detectors.heads.checks import check_positive
-from detectors.heads.grid import Priors
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import depth_inside, iou
 from detectors.ranges import check_range
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from detectors.boxes import EPSILON, area, centers, coordinates, iou, sizes
 from detectors.data.batch import Targets
 from detectors.errors import require
 from detectors.heads.assigners.base import TIE, Assigner, Predictions, center_offsets
-from detectors.heads.grid import Priors
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import EPSILON, area, centers, coordinates, iou, sizes
 from detectors.ranges import check_range
 
 

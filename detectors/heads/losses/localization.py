@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from detectors.boxes import EPSILON, area, complete_iou, generalized_iou, intersection, iou, side_distances
 from detectors.errors import choose
 from detectors.heads.assigners.base import Assignment, Predictions
 from detectors.heads.checks import MAX_WEIGHT, check_positive
 from detectors.heads.coders import Coder
-from detectors.heads.grid import Priors
 from detectors.heads.losses.classification import PRIOR_PROB, logit
+from detectors.heads.priors import Priors
+from detectors.ops.boxes import EPSILON, area, complete_iou, generalized_iou, intersection, iou, side_distances
 from detectors.ranges import check_range
 
 

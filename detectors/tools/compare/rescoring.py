@@ -10,9 +10,9 @@ from detectors.evaluation import Matching, details_of, read_results, score_of
 from detectors.evaluation.numbering import Note, Numbering
 from detectors.evaluation.ranked import RankedDetections
 from detectors.evaluation.tide import tide
+from detectors.runs.settings import moved_data
 from detectors.tools.compare.groups import Group
 from detectors.tools.compare.runs import FinishedRun
-from detectors.training.settings import moved_data
 
 
 def validation_split(run: FinishedRun, root: Path | None = None) -> Dataset:

@@ -12,8 +12,8 @@ from detectors.errors import UserError, require
 from detectors.evaluation import Detections
 from detectors.evaluation.ranked import RankedDetections
 from detectors.evaluation.results import OWN_IDS, read_results
-from detectors.training.run_folder import RunFolder
-from detectors.training.settings import settings
+from detectors.runs.run_folder import RunFolder
+from detectors.runs.settings import settings
 
 UNSET = "(unset)"
 DATA_KEYS = {"train": "training data", "val": "validation data"}

@@ -1,1 +1,0 @@
-"""What can be learnt about a data set or a detector without training."""

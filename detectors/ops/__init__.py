@@ -1,0 +1,1 @@
+"""Operators on tensors: boxes, NMS, RoIAlign, deformable convolution and layers."""

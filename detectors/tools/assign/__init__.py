@@ -1,0 +1,1 @@
+"""`anchorlab assign`: which priors learn which objects."""

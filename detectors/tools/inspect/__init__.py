@@ -1,0 +1,1 @@
+"""`anchorlab inspect`: what was read from a data set, and what is wrong with it."""

@@ -1,0 +1,1 @@
+"""`anchorlab receptive-field`: what each level sees."""
