@@ -1,7 +1,7 @@
 """Each head's and neck's seeded losses, gradient norm and detections on a fixed batch, against `pinned.json`.
 
-A refactor must change none of them. `python tests/heads/test_pinned.py` adds the entries that are missing, so to change a
-model on purpose, delete its entry first.
+A refactor must change none of them. Run as a script, with `tests` on PYTHONPATH, it adds the entries that are missing.
+To change a model on purpose, delete its entry first.
 """
 
 import json
