@@ -1,11 +1,12 @@
 """Hydra in, plain dictionaries out. Hydra's errors become a line that names the key."""
 
 import difflib
+import io
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import detectors
-from detectors.cli import resolvers
+from detectors.cli import inheriting, resolvers
 from detectors.cli.overrides import config_dir, is_override, key_of, quote_paths
 from detectors.errors import UserError, first_line
 
@@ -51,14 +52,15 @@ def run_hydra(name: str, task: Callable[[Config], None], arguments: Sequence[str
     """Give `task` each job's config, under Hydra's own command line: -m, --help, --cfg, --config-dir and launchers."""
 
     def job(config: DictConfig) -> None:
-        with _plain_errors():
+        with _plain_errors(), resolvers.reading_each_set_once():  # a launcher may call it in another process
             resolved = _resolve(config, HydraConfig.get())
         task(resolved)
 
     if {"--cfg", "-c"} & set(arguments) and not is_sweep(arguments):  # Hydra prints without calling `job`
         found: list[Config] = []
-        run_hydra(name, found.append, [*config_dir(arguments), *filter(is_override, arguments)])
-        if "head" in found[0] and "recipe" in found[0]["choices"]:
+        with suppress(UserError), redirect_stderr(io.StringIO()):  # a config with gaps can still be printed
+            run_hydra(name, found.append, [*config_dir(arguments), *filter(is_override, arguments)])
+        if found and "head" in found[0] and "recipe" in found[0]["choices"]:
             arguments = _with_recipe(arguments, found[0]["choices"]["recipe"])
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, in place of printing them its own way
@@ -87,17 +89,28 @@ def _resolve(config: DictConfig, hydra_config: Any) -> Config:
     choices = dict(hydra_config.runtime.choices)
     if "head" not in config:  # a data set's config brings a recipe, even to a command that builds no model
         config = _without(config, "recipe", "backbone", "neck")
+    elif defaults := _chosen_defaults(config, choices, hydra_config):
+        return compose(defaults, hydra_config.job.config_name)
     elif choices.get("recipe") == "auto":
-        choices["recipe"] = resolvers.auto_recipe(config)
-        if choices["recipe"] != "frozen":  # which it has been composed as
-            overrides = cast(list[str], OmegaConf.to_container(hydra_config.overrides.task))
-            return compose(_with_recipe(overrides, choices["recipe"]), hydra_config.job.config_name)
+        choices["recipe"] = "frozen"  # which it has been composed as
     plain = cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     if not plain.get("study") and not plain.get("variant"):  # so that a run outside a study has no trace of one
         plain.pop("variant", None)
         choices = {group: choice for group, choice in choices.items() if group != "study"}
     order = sorted(choices, key=lambda group: ("/" in group, group))
     return plain | {"choices": {group: choices[group] for group in order if not group.startswith("hydra/")}}
+
+
+def _chosen_defaults(config: DictConfig, choices: dict[str, Any], hydra_config: Any) -> list[str] | None:
+    """The overrides to compose again with, where the data or `init_from` calls for other defaults."""
+    overrides = cast(list[str], OmegaConf.to_container(hydra_config.overrides.task))
+    recipe = choices.get("recipe")
+    if recipe == "auto" and (recipe := resolvers.auto_recipe(config)) != "frozen":
+        return _with_recipe(overrides, recipe)
+    if config.get("init_from") and recipe in inheriting.RECIPES:
+        inherited = inheriting.inherited_overrides(str(config.init_from), set(map(key_of, overrides)))
+        return [*overrides, *inherited] if inherited else None
+    return None
 
 
 def _without(config: DictConfig, *keys: str) -> DictConfig:

@@ -36,7 +36,8 @@ class Experiment:
     def resize(self) -> "Resize":
         from detectors.training.recipe import Recipe
 
-        return Recipe.from_config(self.config["recipe"]).resize
+        read = Recipe.from_stored if self.checkpoint else Recipe.from_config
+        return read(self.config["recipe"]).resize
 
     @cached_property
     def scenes(self) -> "ResizedLabels":

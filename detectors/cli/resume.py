@@ -8,6 +8,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
 from detectors.building import check_targets
+from detectors.cli import terminal
 from detectors.cli.config import Config, compose
 from detectors.cli.overrides import is_override, quote_paths
 from detectors.errors import UserError, first_line, require
@@ -23,6 +24,8 @@ def resumed_configs(arguments: list[str]) -> list[Config]:
     top = Path(typed["resume"])
     paths = [top] if RunFolder(top).started else sorted(file.parent for file in top.rglob("run.json"))
     require(paths, f"resume={top} holds no run. Give the folder of a run or a sweep.")
+    if paths != [top]:
+        terminal.say(f"{len(paths)} runs have begun in {top}. Jobs that never began need the sweep's own command.")
     defaults = {key: value for key, value in compose().items() if key in RUNTIME_KEYS}  # an old run may lack some
     configs = []
     for path in paths:

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from detectors.errors import require
-from detectors.ranges import check_range
+from detectors.ranges import check_range, require_sensible
 
 MAX_WEIGHT = 1000  # of a loss or of a box delta
 MAX_PIXELS = 100_000
@@ -21,7 +20,8 @@ def check_each(key: str, values: Any, low: float, high: float) -> None:
 
 def check_positive(key: str, value: Any, high: float) -> None:
     """Refuse a number, or a list with a number, outside (0, high]. None passes, and NaN does not."""
-    require(all(0 < x <= high for x in _numbers(value)), f"{key}={value} must be above 0 and at most {high:,}.")
+    in_range = all(0 < x <= high for x in _numbers(value))
+    require_sensible(in_range, f"{key}={value} must be above 0 and at most {high:,}.")
 
 
 def check_pixel_scale(part: str, value: float) -> None:

@@ -127,7 +127,7 @@ def load(checkpoint: str | Path, device: str = "auto", allow: Sequence[str] = ()
     batch_size, own = read_test_settings(stored.config["test"], limit)  # first, since crowds scale the run's candidates
     batch_size, test_config = read_test_settings(asdict(own) | {"batch_size": batch_size} | given, limit)
     model = stored.detector(allow).to(pick_device(device)).eval()
-    recipe = Recipe.from_config(stored.config["recipe"])
+    recipe = Recipe.from_stored(stored.config["recipe"])
     return TrainedDetector(
         model,
         stored.classes,

@@ -15,6 +15,7 @@ from detectors.errors import UserError, first_line, require
 from detectors.evaluation.matching import COCO_LIMIT
 from detectors.files import replacing
 from detectors.model import Detector, build_detector
+from detectors.ranges import stored_settings
 from detectors.runs.run_folder import BEST, LAST, PREVIOUS, RunFolder
 
 __all__ = ["BEST", "LAST", "PREVIOUS", "Checkpoint", "DamagedCheckpoint"]
@@ -77,7 +78,8 @@ class Checkpoint:
     def detector(self, allow: Sequence[str] = ()) -> Detector:
         self.check_targets(allow)
         backbone = self.config["backbone"] | {"weights": None}  # the checkpoint has them all, so none are fetched
-        model = build_detector(backbone, self.config["neck"], self.config["head"], len(self.classes))
+        with stored_settings():
+            model = build_detector(backbone, self.config["neck"], self.config["head"], len(self.classes))
         model.load_state_dict(self.weights)
         return model
 

@@ -3,13 +3,14 @@
 import logging
 import os
 import shutil
+import uuid
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -25,7 +26,7 @@ SPARE_BYTES = 2 * 10**9  # of the disk that the cache leaves free, so that runs 
 log = logging.getLogger("anchorlab")
 
 
-@dataclass(frozen=True)
+@dataclass
 class FeatureStore:
     """Tensors by key, within `capacity` bytes.
 
@@ -36,6 +37,7 @@ class FeatureStore:
 
     folder: Path
     capacity: int
+    lease: BaseFileLock | None = None  # held while this run needs its entries, which a file beside it lists
 
     @staticmethod
     def in_cache(gigabytes: float) -> "FeatureStore":
@@ -44,7 +46,8 @@ class FeatureStore:
         return FeatureStore(cache_folder() / "features", int(gigabytes * 1e9))
 
     def reserve(self, sizes: Mapping[str, int]) -> list[str]:
-        """Makes room for as many of these entries as fit, by deleting the least recently used. Returns their keys."""
+        """Makes room for as many of these entries as fit, by deleting the least recently used that no live run
+        needs. Returns their keys."""
         if not self.capacity:
             return []
         try:
@@ -60,10 +63,12 @@ class FeatureStore:
             stored = {file.name.removesuffix(SUFFIX): file.stat() for file in files if file.name.endswith(SUFFIX)}
         on_disk = sum(getattr(file, "st_blocks", file.st_size // 512) * 512 for file in stored.values())
         room = min(self.capacity, on_disk + shutil.disk_usage(self.folder).free - SPARE_BYTES)
-        newest_first = sorted(stored, key=lambda key: -stored[key].st_mtime)
+        self.release()
+        kept = self._leased() & stored.keys()
+        room -= sum(stored[key].st_size for key in kept)
         own = sorted(sizes, key=lambda key: key not in stored)
-        kept = set()
-        for key in [*own, *(key for key in newest_first if key not in sizes)]:
+        others = sorted(stored.keys() - sizes.keys(), key=lambda key: -stored[key].st_mtime)
+        for key in [key for key in (*own, *others) if key not in kept]:
             room -= sizes[key] if key in sizes else stored[key].st_size
             if room >= 0:
                 kept.add(key)
@@ -74,7 +79,27 @@ class FeatureStore:
             self._path(key).touch()
             if key not in stored:
                 os.truncate(self._path(key), sizes[key])
+        self.lease = FileLock(self.folder / "locks" / f"{uuid.uuid4().hex}.lease", thread_local=False)
+        self.lease.acquire()
+        Path(self.lease.lock_file).with_suffix(".keys").write_text("\n".join(reserved))
         return reserved
+
+    def _leased(self) -> set[str]:
+        """The keys that live runs have reserved."""
+        keys = set()
+        for listing in (self.folder / "locks").glob("*.keys"):
+            try:
+                with FileLock(listing.with_suffix(".lease"), blocking=False):
+                    listing.unlink()
+                listing.with_suffix(".lease").unlink(missing_ok=True)
+            except Timeout:
+                keys |= set(listing.read_text().split())
+        return keys
+
+    def release(self) -> None:
+        """Lets other runs delete this one's entries."""
+        if self.lease:
+            self.lease.release()
 
     def has(self, key: str) -> bool:
         return self._read(key, ()) is not None

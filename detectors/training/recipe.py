@@ -12,9 +12,9 @@ from detectors.data.augment import Augment
 from detectors.data.canvas import Resize
 from detectors.data.dataset import Dataset
 from detectors.data.loader import Batches
-from detectors.errors import choose, require
+from detectors.errors import choose
 from detectors.model import Detector
-from detectors.ranges import check_range
+from detectors.ranges import check_range, require_sensible, stored_settings
 from detectors.training.devices import PRECISIONS, pick_precision
 from detectors.training.muon import Muon
 
@@ -71,16 +71,16 @@ class Recipe:
     def __post_init__(self) -> None:
         for name, (least, most) in RANGES.items():
             check_range(f"recipe.{name}", getattr(self, name), least, most)
-        require(
+        require_sensible(
             all(0 < share < 1 for share in self.drops) and list(self.drops) == sorted(self.drops),
             f"recipe.drops={list(self.drops)} must be rising shares of the run, between 0 and 1. "
             "For drops after 8 and 11 of 12 epochs, write [0.667,0.917].",
         )
-        require(
+        require_sensible(
             self.accumulate <= self.batch_size,
             f"recipe.accumulate={self.accumulate} must not exceed recipe.batch_size={self.batch_size}.",
         )
-        require(self.lr * self.weight_decay < 1, "recipe.lr times recipe.weight_decay must be below 1.")
+        require_sensible(self.lr * self.weight_decay < 1, "recipe.lr times recipe.weight_decay must be below 1.")
         choose("recipe.precision", self.precision, PRECISIONS)
         choose("recipe.optimizer", self.optimizer, dict.fromkeys(["adamw", "muon", "sgd"]))
         choose("recipe.schedule", self.schedule, dict.fromkeys(["cosine", "steps"]))
@@ -94,6 +94,11 @@ class Recipe:
             name: value for name, value in settings.items() if name not in ("augment", "for_heads", "resnet50_weights")
         }
         return bind(Recipe, own, "recipe")(augment=bind(Augment, settings["augment"], "recipe.augment")())
+
+    @staticmethod
+    def from_stored(settings: Mapping[str, Any]) -> "Recipe":
+        with stored_settings():
+            return Recipe.from_config(settings)
 
     @property
     def resize(self) -> Resize:

@@ -17,9 +17,10 @@ from detectors.errors import Stopped, UserError, require
 from detectors.evaluation import details_of
 from detectors.evaluation.metrics import limit_problems
 from detectors.model import Detector, build_detector
+from detectors.ranges import stored_settings
 from detectors.runs import provenance
 from detectors.runs.checkpoints import Checkpoint, threshold_of
-from detectors.runs.run_folder import LAST, RunFolder
+from detectors.runs.run_folder import LAST, FolderRefused, RunFolder
 from detectors.runs.settings import with_runtime_keys
 from detectors.training import devices, processes
 from detectors.training.costs import inference_costs
@@ -51,7 +52,8 @@ class Run:
         if stored := processes.from_rank_zero(lambda: self._stored_config(config)):
             config = with_runtime_keys(stored, config)  # so that a key added by an upgrade keeps its old meaning
 
-        self.recipe = Recipe.from_config(config["recipe"])
+        self.is_stored = bool(stored)
+        self.recipe = (Recipe.from_stored if stored else Recipe.from_config)(config["recipe"])
         seed = config["seed"]
         require(type(seed) is int and 0 <= seed < 2**31, f"seed={seed} must be a whole number from 0 to 2**31 - 1.")
         self.train_set, self.val_set = read_splits(config["data"])
@@ -77,6 +79,7 @@ class Run:
                 stack.enter_context(self.store.locked(LOCK_WAIT))
             if metrics := processes.from_rank_zero(self._earlier_metrics):  # another process may have got there first
                 return metrics
+            stack.callback(self.feature_store.release)
             for monitor in self.monitors:
                 stack.callback(monitor.close)
             try:
@@ -95,7 +98,14 @@ class Run:
 
     def _stored_config(self, config: dict[str, Any]) -> dict[str, Any] | None:
         self.store.repair(self.say)
-        return self.folder.stored_config(config)
+        try:
+            return self.folder.stored_config(config)
+        except FolderRefused:
+            # Some settings follow the data, so a wrong path or changed labels would be blamed on one of those.
+            train_set, val_set = read_splits(config["data"])
+            if (self.folder.read_if_whole("config.yaml") or {}).get("data") == config["data"]:
+                self.folder.check_fingerprints(provenance.data_fingerprints(train=train_set, val=val_set))
+            raise
 
     @cached_property
     def _fingerprints(self) -> provenance.Fingerprints:
@@ -135,7 +145,8 @@ class Run:
         config = self.config
         resumable = processes.from_rank_zero(lambda: self.folder.resumable)
         backbone = config["backbone"] | ({"weights": None} if resumable or config["init_from"] else {})
-        model = build_detector(backbone, config["neck"], config["head"], len(self.classes), config["seed"])
+        with stored_settings(self.is_stored):
+            model = build_detector(backbone, config["neck"], config["head"], len(self.classes), config["seed"])
         if config["init_from"] and not resumable:
             source = processes.from_rank_zero(lambda: Checkpoint.load(config["init_from"]))
             self.say(initialise_from(source, model, config, self.classes))
@@ -150,7 +161,7 @@ class Run:
             step.load_state_dict(checkpoint.training)
             self.threshold = checkpoint.threshold
         if self.first:
-            device = devices.describe(self.device)
+            device = self._describe(step)
             self.store.record = self.folder.start(self.config, self._fingerprints, device, self._held_out, start > 0)
         for monitor in self.monitors:
             monitor.start(self.config, start, self.total_steps)
@@ -222,7 +233,7 @@ class Run:
         problems = [*train_set.problems, *val_set.problems, *box_problems(train_set), *leaks(train_set, val_set)]
         for problem in dict.fromkeys(problems + limit_problems(val_set, self.validator.test_config.max_detections)):
             self.say(f"Note: {problem}")
-        how = [devices.describe(self.device), str(step.precision).removeprefix("torch.")]
+        how = [self._describe(step)]
         if compiled:
             how.append("compiled")
         if processes.world_size() > 1:
@@ -230,6 +241,9 @@ class Run:
         resuming = f" Resuming after step {start:,}." if start else ""
         self.say(f"{self.total_steps:,} steps of {self.recipe.batch_size} images on {', '.join(how)}.{resuming}")
         return step
+
+    def _describe(self, step: Step) -> str:
+        return f"{devices.describe(self.device)}, {str(step.precision).removeprefix('torch.')}"
 
     def _checkpoint(self, step: Step) -> Checkpoint:
         return Checkpoint(

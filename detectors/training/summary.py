@@ -15,6 +15,8 @@ def recipe_summary(config: Mapping[str, Any], classes: Sequence[str]) -> Iterato
         yield f"Note: a set of under {SMALL_SET:,} images gets recipe=frozen. With more time, try recipe=quick."
 
     backbone = f"backbone from {weights} weights" if weights else "backbone from scratch"
+    if config["init_from"]:
+        backbone = f"backbone from {config['init_from']}"
     if recipe.get("backbone_lr_factor") == 0:
         backbone += ", frozen"
     views = f" over {recipe['views']} views of each" if recipe.get("views") else ""
@@ -24,5 +26,5 @@ def recipe_summary(config: Mapping[str, Any], classes: Sequence[str]) -> Iterato
         seen = "the coco weights were trained on COCO's labels, and would flatter a set with its 80 classes"
         if weights == "coco":
             yield f"Note: {seen}."
-        elif weights == "imagenet" and name in ("frozen", "quick"):
+        elif weights == "imagenet" and name in ("frozen", "quick") and not config["init_from"]:
             yield f"Note: the backbone has ImageNet's weights, since {seen}."

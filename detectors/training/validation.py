@@ -57,7 +57,7 @@ class Validator:
 
     @staticmethod
     def from_config(dataset: Dataset, config: Mapping[str, Any], workers: int) -> "Validator":
-        recipe, test = Recipe.from_config(config["recipe"]), config["test"]
+        recipe, test = Recipe.from_stored(config["recipe"]), config["test"]
         size, test_config = read_test_settings(test, detection_limit(dataset, test["max_detections"]))
         batches = Batches(dataset, recipe.resize, size)
         return Validator(batches, test_config, recipe.precision, config["evaluator"], workers, recipe.bfloat16_on_cpu)

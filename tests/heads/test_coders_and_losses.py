@@ -10,7 +10,6 @@ from torch.testing import assert_close
 from torchvision import ops
 from torchvision.models.detection._utils import BoxCoder, BoxLinearCoder
 
-from detectors import boxes as geometry
 from detectors.heads import (
     CellCoder,
     DarknetLoss,
@@ -29,6 +28,7 @@ from detectors.heads.assigners.base import Assignment, Predictions
 from detectors.heads.guided import bounded_iou_loss
 from detectors.heads.losses.localization import centerness
 from detectors.heads.priors import Priors
+from detectors.ops import boxes as geometry
 
 pairs = st.lists(st.tuples(boxes_on(), boxes_on()), min_size=1, max_size=8).map(
     lambda rows: torch.tensor(rows).float().unbind(1)

@@ -10,9 +10,10 @@ from torch.testing import assert_close
 from torchvision import ops
 from torchvision.ops.poolers import LevelMapper
 
-from detectors.heads import RoIStage, nms
+from detectors.heads import RoIStage
 from detectors.heads.postprocess import NMS, TestConfig, topk
 from detectors.necks.base import pyramid
+from detectors.ops import nms
 from detectors.ops.deformable import deformable_3x3
 from detectors.ops.roi_align import cell_table, roi_align
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from detectors import layers, weight_gradients
+from detectors.ops import layers, weight_gradients
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """What a user gets who gives only a path."""
 
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -147,3 +149,31 @@ def test_a_frozen_backbone_stays_as_it_was_while_the_rest_learns(call, extra):
     start = build_detector(config["backbone"], config["neck"], config["head"], 4).state_dict()
     changed = {key.partition(".")[0] for key, x in checkpoint.weights.items() if not torch.equal(x, start[key])}
     assert changed == {"neck", "head"}
+
+
+@pytest.mark.parametrize("source", ["first", "first/checkpoints/last.pt"])
+def test_init_from_brings_its_backbone_and_widths_to_the_default_recipe(tmp_path, call, source):
+    data = coco_set(tmp_path / "set", side=300)
+    call("train", *data, *TINY, "recipe=demo", "recipe.max_steps=1", "output_dir=first")
+    said = call("train", *data, *TINY, f"init_from={source}", "recipe.max_steps=1", "output_dir=second").err
+    assert f"Starting from {tmp_path / source}." in said and "recipe=frozen" in said
+
+
+def test_a_used_folder_blames_the_data_and_not_a_setting_that_follows_it(tmp_path, call):
+    command = ["train", "data=coco", "backbone=tiny", "recipe.image_size=64", "recipe.max_steps=1", "output_dir=run"]
+    call(*command, coco_set(tmp_path / "set", side=300)[1])
+    with pytest.raises(SystemExit, match="sett is not a folder"):
+        call(*command, "data.root=sett")
+    shutil.rmtree(tmp_path / "set")
+    with pytest.raises(SystemExit, match="labels differ"):
+        call(*command, coco_set(tmp_path / "set", side=300, count=12)[1])
+
+
+def test_a_stored_run_opens_whatever_todays_ranges_say(call):
+    call("train", *TINY, "recipe.max_steps=1", "output_dir=run")
+    checkpoint = Checkpoint.load("run")
+    checkpoint.config["recipe"]["drops"] = [8, 11]
+    checkpoint.config["head"]["assigner"]["radius"] = 1e6
+    checkpoint.save(Path("odd.pt"))
+    scores = [json.loads(call("eval", f"checkpoint={name}", "--json").out)["AR100"] for name in ("run", "odd.pt")]
+    assert scores[0] == scores[1]

@@ -176,6 +176,14 @@ def test_the_least_recently_used_entries_make_room(tmp_path):
     assert {file.stem for file in tmp_path.glob("*.safetensors")} == {"a", "c", "e"}
 
 
+def test_a_live_runs_entries_are_not_evicted(tmp_path):
+    first, second = (FeatureStore(tmp_path, capacity=300) for _ in range(2))
+    first.reserve({"a": 100, "b": 100})
+    assert second.reserve({"b": 100, "c": 100, "d": 100}) == ["b", "c"]
+    first.release()
+    assert second.reserve({"b": 100, "c": 100, "d": 100}) == ["b", "c", "d"]
+
+
 def test_views_alternate_mirrors_and_are_all_seen_in_turn():
     batches = replace(PLAIN, augment=Augment(flip=0.5), views=4)
     for image in range(6):
