@@ -18,7 +18,9 @@ from detectors.files import replacing
 NEAR_CORRELATION = 0.97  # of two grey thumbnails: a photo that was resized, compressed or brightened
 SIMILAR_CORRELATION = 0.9  # also one that was trimmed, and some scenes that only look alike
 _SIDE = 16  # of a thumbnail
-_PAIRS_AT_ONCE = 2**22
+_PAIRS_AT_ONCE = 2**24  # up to here, every two images are compared
+_TREES = 16
+_LEAF_SIZE = 512
 _LEAST_CACHED = 100  # fewer images are decoded in no time
 
 Groups = NDArray[np.int64]  # [N] files with one number are in one group
@@ -48,12 +50,14 @@ def find_duplicates(paths: Sequence[str]) -> Duplicates:
 
 def nearest_duplicates(paths: Sequence[str], others: Sequence[str]) -> dict[str, str]:
     """For each of `paths` that has a near-duplicate among `others`, the likest one."""
-    if not others:
-        return {}
+    best = np.full(len(paths), NEAR_CORRELATION)
     found = {}
-    for start, correlations in _correlations(_patterns(_thumbnails(paths)), _patterns(_thumbnails(others))):
-        for row in np.flatnonzero(correlations.max(axis=1) >= NEAR_CORRELATION).tolist():
-            found[paths[start + row]] = others[correlations[row].argmax()]
+    for members, correlations in _neighbourhoods(_thumbnails([*paths, *others])):
+        count = np.count_nonzero(members < len(paths))
+        across = correlations[:count, count:]
+        for row in np.flatnonzero(across.max(axis=1, initial=0) >= best[members[:count]]).tolist():
+            best[members[row]] = across[row].max()
+            found[paths[members[row]]] = others[members[count + across[row].argmax()] - len(paths)]
     return found
 
 
@@ -65,34 +69,39 @@ def roboflow_photo(name: str) -> str:
 def joined(first: Groups, second: Groups) -> Groups:
     """The groups in which files are together if they are in either grouping."""
     count = len(first)
-    return _components(first, second + count, 2 * count)[first]
+    return _components(np.stack([first, second + count]), 2 * count)[first]
 
 
 def _group_duplicates(paths: Sequence[str]) -> Duplicates:
     thumbnails = _thumbnails(paths)
     first_with: dict[bytes, int] = {}
     copies = np.array([first_with.setdefault(each.tobytes(), index) for index, each in enumerate(thumbnails)])
-    near = similar = copies
-    patterns = _patterns(thumbnails)
-    for start, correlations in _correlations(patterns, patterns):
-        near = _linked(near, start, correlations >= NEAR_CORRELATION)
-        similar = _linked(similar, start, correlations >= SIMILAR_CORRELATION)
+    files = np.arange(len(paths))
+    edges = {least: [np.stack([files, copies])] for least in (NEAR_CORRELATION, SIMILAR_CORRELATION)}
+    for members, correlations in _neighbourhoods(thumbnails):
+        for least, found in edges.items():
+            found.append(members[_spanning_edges(correlations >= least)])
+    near, similar = (_components(np.hstack(found), len(paths)) for found in edges.values())
     return Duplicates(copies, near, similar)
 
 
-def _linked(groups: Groups, start: int, links: NDArray[np.bool_]) -> Groups:
-    """The groups once the files from `start` on have joined those that they have `links` [rows, N] to."""
-    own = groups[start : start + len(links)]
-    rows, columns = np.nonzero(links & (own[:, None] != groups))
-    return _components(own[rows], groups[columns], len(groups))[groups] if len(rows) else groups
+def _spanning_edges(links: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """[2, E] a few of the `links` [n, n] that connect all that they do (Boruvka). A fixed camera links every pair."""
+    edges = np.zeros((2, 0), np.int64)
+    np.fill_diagonal(links, False)
+    while len(rows := np.flatnonzero(links.any(axis=1))):
+        edges = np.hstack([edges, [rows, links[rows].argmax(axis=1)]])
+        groups = _components(edges, len(links))
+        links[rows] &= groups[rows, None] != groups
+    return edges
 
 
-def _components(starts: NDArray, ends: NDArray, count: int) -> Groups:
-    """[count] the connected component of each node of a graph, given its edges."""
+def _components(edges: NDArray, count: int) -> Groups:
+    """[count] the connected component of each node of a graph, given its edges [2, E]."""
     from scipy.sparse import coo_array, csgraph  # slow to import, and most data sets never need it
 
-    edges = coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
-    return csgraph.connected_components(edges, directed=False)[1].astype(np.int64)
+    graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), shape=(count, count))
+    return csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def _thumbnails(paths: Sequence[str]) -> NDArray[np.uint8]:
@@ -107,18 +116,25 @@ def _thumbnails(paths: Sequence[str]) -> NDArray[np.uint8]:
     return np.array(list(map_images(thumbnail, len(paths))), np.uint8).reshape(len(paths), _SIDE**2, 3)
 
 
-def _patterns(thumbnails: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """[N, side * side] grey, of mean 0 and length 1, so that a dot product is a correlation. A flat image is all 0."""
+def _neighbourhoods(thumbnails: NDArray[np.uint8]) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
+    """Sets of images that may look alike: their indices [n] in rising order, and their correlations [n, n].
+
+    A small set is one. A large one is cut into the leaves of random projection trees, so that time grows as N log N.
+    """
     grey = thumbnails.sum(axis=2, dtype=np.float32)
     grey -= grey.mean(axis=1, keepdims=True)
-    return grey / np.linalg.norm(grey, axis=1, keepdims=True).clip(min=1)
-
-
-def _correlations(first: NDArray, second: NDArray) -> Iterator[tuple[int, NDArray[np.float32]]]:
-    """The correlation matrix, some rows at a time, each block with the number of its first row."""
-    step = max(_PAIRS_AT_ONCE // len(second), 1)
-    for start in range(0, len(first), step):
-        yield start, first[start : start + step] @ second.T
+    grey /= np.linalg.norm(grey, axis=1, keepdims=True).clip(min=1)  # a flat image stays 0, and is like no other
+    is_small = len(grey) ** 2 <= _PAIRS_AT_ONCE
+    random = np.random.default_rng(0)
+    nodes = [np.arange(len(grey))] * (1 if is_small else _TREES)
+    while nodes:
+        members = np.sort(nodes.pop())
+        patterns = grey[members]
+        if is_small or len(members) <= _LEAF_SIZE:
+            yield members, patterns @ patterns.T
+        else:
+            direction = random.standard_normal(8, np.float32) @ random.choice(patterns, 8)
+            nodes += np.array_split(members[np.argsort(patterns @ direction, kind="stable")], 2)
 
 
 def _file_state(path: str) -> tuple[str, int, int, int] | None:

@@ -18,7 +18,7 @@ _SPLIT_WORDS = {
     "val": {"val", "valid", "validation", "valset", "trainval"},
     "test": {"test", "testing", "testset"},
 }
-_ANY_SPLIT_WORD = set[str]().union(*_SPLIT_WORDS.values())
+ANY_SPLIT_WORD = set[str]().union(*_SPLIT_WORDS.values())
 _FILLER_WORDS = IMAGE_WORDS | LABEL_WORDS | {"data", "dataset", "set", "split", "obj", "dev"}
 
 Splits = dict[str, list[str]]  # split -> its files
@@ -112,8 +112,7 @@ def with_guessed_splits(stated: Splits, files: dict[str, str], version: int) -> 
     if version > 1:
         taken = set[str]().union(*stated.values())
         files = {key: name for key, name in files.items() if key not in taken}
-    folders = set(map(folder_of, files.values()))
-    split_of = _guess_splits(folders) if version > 1 else {folder: split_named(folder) for folder in folders}
+    split_of = guess_splits(set(map(folder_of, files.values())), version, "train" in stated)
     guessed: Splits = {}
     for key, name in files.items():
         guessed.setdefault(split_of[folder_of(name)], []).append(key)
@@ -125,28 +124,32 @@ def with_guessed_splits(stated: Splits, files: dict[str, str], version: int) -> 
     return splits
 
 
-def _guess_splits(folders: set[str]) -> dict[str, str]:
+def guess_splits(folders: set[str], version: int, has_train: bool) -> dict[str, str]:
     """A plain name (`train2017`, `val_images`) wins over one that only has a split's word in it (`test_rig`)."""
+    if version == 1:
+        return {folder: split_named(folder) for folder in folders}
     guesses = {}
     for folder in folders:
-        plain = [part for part in folder.split("/") if set(words_of(part)) <= _ANY_SPLIT_WORD | _FILLER_WORDS]
-        has_plain_split = _ANY_SPLIT_WORD.intersection(words_of("/".join(plain)))
+        plain = [part for part in folder.split("/") if set(words_of(part)) <= ANY_SPLIT_WORD | _FILLER_WORDS]
+        has_plain_split = ANY_SPLIT_WORD.intersection(words_of("/".join(plain)))
         guesses[folder] = split_named("/".join(plain) if has_plain_split else folder)
-    if UNSPLIT in guesses.values() and len(set(guesses.values())) == 2:
-        # Where no other split is named, `pets_test` is still a split, but `test_rig` is a place like those beside it.
-        return {folder: split if _ends_in_split_word(folder) else UNSPLIT for folder, split in guesses.items()}
-    return guesses
+    named = set(guesses.values())
+    # `pets_test` is always a split. `test_rig` is just a place, if it has no training data or only places beside it.
+    doubted = set() if has_train or "train" in named else {"test"}
+    if UNSPLIT in named and len(named) == 2:
+        doubted = named
+    return guesses | {each: UNSPLIT for each in folders if guesses[each] in doubted and not _ends_in_split_word(each)}
 
 
 def _ends_in_split_word(folder: str) -> bool:
     telling = ([word for word in words_of(part) if word not in _FILLER_WORDS] for part in folder.split("/"))
-    return any(words[-1] in _ANY_SPLIT_WORD for words in telling if words)
+    return any(words[-1] in ANY_SPLIT_WORD for words in telling if words)
 
 
 def split_lists(folder: Path, version: int) -> dict[str, Path]:
     """The files such as train.txt in `folder`, by split. Of the unsplit ones, trainval.txt is taken first."""
     files = sorted(folder.glob("*.[tT][xX][tT]" if version > 1 else "*.txt"))
-    named = [path for path in files if path.stem.lower() in {"default", *_ANY_SPLIT_WORD}]
+    named = [path for path in files if path.stem.lower() in {"default", *ANY_SPLIT_WORD}]
     return {split_named(path.stem): path for path in named if not _has_image(path)}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +28,19 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are neither blank nor comments, each with its number."""
-    lines = (re.split(r"\s#\s", line)[0] if "#" in line else line for line in read_text(path).split("\n"))
-    return [(number, line) for number, line in enumerate(map(str.strip, lines), start=1) if line and line[0] != "#"]
+def without_comment(line: str) -> str:
+    return re.sub(r"^\s*#.*|\s#\s.*", "", line) if "#" in line else line
 
 
-def read_names(path: Path) -> list[str]:
-    """A list of files or ids, one a line. Windows' "Copy as path" puts them in quotes."""
-    return [line.strip('"').replace("\\", "/") for _, line in read_lines(path)]
+def read_names(path: Path, names_a_file: Callable[[str], bool]) -> list[str]:
+    """A list of files or ids, one a line. A # in a line that `names_a_file` starts no comment."""
+
+    def name_in(line: str) -> str:
+        return line.strip().strip('"').replace("\\", "/")  # Windows' "Copy as path" adds quotes
+
+    lines = read_text(path).split("\n")
+    lines = [line if "#" in line and names_a_file(name_in(line)) else without_comment(line) for line in lines]
+    return list(filter(None, map(name_in, lines)))
 
 
 def read_class_names(path: Path) -> list[str]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from detectors.data.dataset import Dataset, UserId
 from detectors.data.ids import positions_of
 from detectors.data.names import NameIndex, normalized
-from detectors.data.problems import listing, some_of
+from detectors.data.problems import listing, repeated, some_of
 from detectors.errors import UserError, choose, require
 from detectors.evaluation.detections import Indices
 from detectors.evaluation.result_files import Written
@@ -22,7 +22,7 @@ _MATCHES = dict.fromkeys(("auto", "id", "index", "name"))
 _NAME_CLASSES = "list the detector's classes from 0 up as class_names=[A,B,...]"
 _MOST_PROBED = 2000  # detections
 
-Note = Callable[[Sequence[str]], object]  # is told of what is left out
+Note = Callable[[Sequence[str]], object]  # is told of what is left out, or in doubt
 Hits = NDArray[np.bool_]  # for each probed detection
 
 
@@ -53,8 +53,12 @@ class Probe:
         self.rows = np.argsort(-scores, kind="stable")[: min(len(dataset.boxes), _MOST_PROBED)]
 
     def classes_under(self, images: Indices, boxes: NDArray) -> Indices:
-        """For each probed detection, the class of the object that it overlaps most, or -1 below IoU 0.5."""
+        """For each probed detection, the class of the object that it overlaps most, or -1 below IoU 0.5.
+
+        An object counts only for its best detection, since several boxes on one spot are one piece of evidence.
+        """
         found = np.full(len(self.rows), -1)
+        met = set()
         for place, row in enumerate(self.rows):
             span = self.dataset.objects_of(images[row])
             objects = self.dataset.boxes[span]
@@ -62,33 +66,39 @@ class Probe:
             ends = np.minimum(objects[:, :2] + objects[:, 2:], box[:2] + box[2:])
             shared = (ends - np.maximum(objects[:, :2], box[:2])).clip(min=0).prod(axis=1)
             ious = shared / (objects[:, 2:].prod(axis=1) + abs(box[2:].prod()) - shared).clip(min=1e-9)
-            if ious.max(initial=0) >= 0.5:
-                found[place] = self.dataset.labels[span][ious.argmax()]
+            if ious.max(initial=0) >= 0.5 and (nearest := span.start + ious.argmax()) not in met:
+                met.add(nearest)
+                found[place] = self.dataset.labels[nearest]
         return found
 
 
-def plainly_better(other: Hits, taken: Hits) -> bool:
-    """By McNemar's test at two standard errors, or, in a tiny file, because only the other reading finds anything."""
+def plainly_better(other: Hits, taken: Hits, is_fitted: bool = False) -> bool:
+    """By McNemar's test, or in a tiny file by gaining most and losing none.
+
+    Two standard errors do where the hits double, unless the other reading `is_fitted` to these very detections.
+    """
     gained = np.count_nonzero(other & ~taken)
     lost = np.count_nonzero(taken & ~other)
-    is_significant = gained > 2 * lost and gained - lost >= 2 * np.sqrt(gained + lost)
-    return bool(is_significant or (gained > 1 and other.all() and not taken.any()))
+    errors = 2 if other.sum() > 2 * taken.sum() and not is_fitted else 3.5
+    is_significant = gained > 2 * lost and gained - lost >= errors * np.sqrt(gained + lost)
+    is_sweeping = gained == len(other) > 1 or (gained >= max(5, len(other) / 2) and not lost)
+    return bool(is_significant or is_sweeping)
 
 
-def match_images(written: Written, numbering: Numbering, probe: Probe, boxes: NDArray | None) -> Indices:
+def match_images(written: Written, numbering: Numbering, probe: Probe, boxes: NDArray | None, note: Note) -> Indices:
     """[D] each detection's index into the data set. `boxes` are in pixels, or None where those are not known yet."""
     dataset = probe.dataset
     known = dataset.image_ids.tolist()
     is_auto = numbering.match_images == "auto" and not numbering.image_offset
     has_names = dataset.file_names is not None and any(dataset.file_names)
     if numbering.match_images == "name" or (is_auto and written.names and has_names):
-        return _images_by_name(written.names or written.ids, dataset)
+        return _images_by_name(written.names or written.ids, dataset, written.ids)
 
     taken = _by_number(written.ids, known, numbering.match_images, numbering.image_offset)
     others = dict(_other_numberings(written.ids, known, "match_images", "image_offset")) if is_auto else {}
     if is_auto and has_names:
         try:
-            others = {"match_images=name": _images_by_name(written.ids, dataset)} | others
+            others = {"match_images=name": _images_by_name(written.ids, dataset, written.ids)} | others
         except UserError:
             if (taken < 0).any() and all(isinstance(each, str) for each in written.ids):
                 raise
@@ -105,19 +115,21 @@ def match_images(written: Written, numbering: Numbering, probe: Probe, boxes: ND
 
     rival = _best(others, taken, hits)
     if (taken < 0).any():
-        way_out = "Check that the results are for this split, with no data.limit."
+        way_out = _check_split(dataset)
         if rival:
             way_out += f" If they are, they seem to be numbered as {rival} reads them."
         raise UserError(_unknown("image_id", written.ids, taken, known, way_out))
-    # Where the ids are also the stems of other images, one reading is as likely as the other beforehand.
-    if rival and (
-        plainly_better(hits(others[rival]), hits(taken))
-        or (rival == "match_images=name" and hits(others[rival]).sum() > hits(taken).sum())
-    ):
+    if not rival:
+        return taken
+    differ = (others[rival] != taken)[probe.rows]
+    rival_hits, own_hits = (hits(images)[differ] for images in (others[rival], taken))
+    if plainly_better(rival_hits, own_hits):
         raise UserError(
             "its image ids look like another numbering than the labels': the boxes fit other images better.\n"
             f"Set {rival} to read them so, or {as_written} to take them as written."
         )
+    if rival_hits.sum() > own_hits.sum():
+        note([f"The image ids are taken as written. A few more boxes would fit their objects with {rival}."])
     return taken
 
 
@@ -143,7 +155,8 @@ def match_classes(
     by_index = is_yolo and numbering.match_classes == "auto" and dataset.classes != tuple(map(str, known))
     taken = _by_number(written.ids, known, "index" if by_index else numbering.match_classes, numbering.class_offset)
     ids_are_names = bool(len(taken)) and (taken < 0).all() and not any(str(each).isdecimal() for each in written.ids)
-    if numbering.match_classes == "name" or (is_auto and (written.names or ids_are_names)):
+    has_names = written.names and any(name != str(each) for name, each in zip(written.names, written.ids, strict=True))
+    if numbering.match_classes == "name" or (is_auto and (has_names or ids_are_names)):
         return _classes_by_name(written.names or list(map(str, written.ids)), written.listed, dataset, is_auto, note)
 
     others = dict(_other_numberings(written.ids, known, "match_classes", "class_offset")) if is_auto else {}
@@ -183,7 +196,7 @@ def _refuse_if_reordered(given: Indices, under: Indices, best_hits: Hits, as_wri
     hits = given == under
     gained = best_hits & ~hits
     is_telling = (np.bincount(given[gained]) > 1).sum() > 1 and gained.sum() > 4 * (hits & ~best_hits).sum()
-    if is_telling and best_hits.sum() >= 0.75 * (under >= 0).sum() and plainly_better(best_hits, hits):
+    if is_telling and best_hits.sum() >= 0.75 * (under >= 0).sum() and plainly_better(best_hits, hits, is_fitted=True):
         raise UserError(
             "its class ids look like another order than the labels': the boxes fall on other classes' objects.\n"
             f"To match by name, {_NAME_CLASSES}; {as_written}."
@@ -237,18 +250,23 @@ def _hits_in_best_order(given: Indices, under: Indices) -> Hits:
     return hits
 
 
-def _images_by_name(names: Sequence[UserId], dataset: Dataset) -> Indices:
+def _images_by_name(names: Sequence[UserId], dataset: Dataset, ids: Sequence[UserId]) -> Indices:
     require(dataset.file_names is not None, "it names image files, but these images have none. Set match_images=id.")
     assert dataset.file_names is not None
     files = dataset.file_names.tolist()
     find = NameIndex(files)
+    # The labels' own ids tell namesakes apart, unless they are only the names' stems.
+    by_id = positions_of(ids, dataset.image_ids.tolist())
+    images = set(zip(map(str, names), map(str, ids), by_id.tolist(), strict=True))
+    if all(at in find(name) for name, _, at in images) and any(at not in find(each) for _, each, at in images):
+        return by_id
     meant: dict[int, UserId] = {}
     for name in dict.fromkeys(names):
         found = find(str(name))
         if not found:
             raise UserError(
                 f"its file_name or image_id {name} is none of the labels' images ({some_of(files)}).\n"
-                "Check that the results are for this split, with no data.limit; match_images=id goes by ids alone."
+                f"{_check_split(dataset)} match_images=id goes by ids alone."
             )
         if len(found) > 1:
             raise UserError(
@@ -271,11 +289,12 @@ def _classes_by_name(
         return " ".join(normalized(name).replace("_", " ").replace("-", " ").split())
 
     plain_classes = list(map(plain, dataset.classes))
-    label_of = {name: label for label, name in enumerate(plain_classes) if plain_classes.count(name) == 1}
+    shared = set(repeated(plain_classes))
+    label_of = {name: label for label, name in enumerate(plain_classes) if name not in shared}
     exact = {name: label for label, name in enumerate(dataset.classes)}
     label_of_name = {name: exact.get(name, label_of.get(plain(name), -1)) for name in {*names, *listed}}
     unknown = sorted(name for name in set(names) if label_of_name[name] < 0)
-    unnamed = [dataset.classes[label] for label in np.unique(dataset.labels) if label not in label_of_name.values()]
+    unnamed = [dataset.classes[label] for label in np.setdiff1d(dataset.labels, list(label_of_name.values()))]
     if unknown and unnamed and is_auto:  # the two may be one class under two names
         raise UserError(
             f"it has classes that the labels lack ({some_of(unknown)}), and lacks theirs ({some_of(unnamed)}).\n"
@@ -283,6 +302,12 @@ def _classes_by_name(
         )
     note(listing("Detections of classes that the labels do not list count in no figure", unknown))
     return np.array([label_of_name[name] for name in names], np.int64)
+
+
+def _check_split(dataset: Dataset) -> str:
+    if dataset.held_out:
+        return f"The data has no val split, so only {len(dataset):,} held-out images are scored. Name the set val."
+    return "Check that the results are for this split, with no data.limit."
 
 
 def _unknown(field: str, ids: Sequence[UserId], positions: Indices, known: Sequence[UserId | None], advice: str) -> str:

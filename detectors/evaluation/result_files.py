@@ -42,7 +42,7 @@ class Result(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
     bbox: tuple[float, float, float, float]
     score: float
     file_name: str | None = None  # Ultralytics adds this
-    category_name: str | None = None  # and SAHI this
+    category_name: str | int | None = None  # and SAHI this
 
 
 class _Entry(msgspec.Struct):
@@ -58,7 +58,7 @@ class _CocoObject(msgspec.Struct):
 
 
 def read_json_results(path: Path) -> ResultRows:
-    expected = 'COCO results: objects with "image_id", "category_id", and a finite "bbox" and "score"'
+    expected = 'COCO results: one JSON list of objects with "image_id", "category_id", and a finite "bbox" and "score"'
     content = read_json(path, list[Result] | _CocoObject, expected)
     whole = content if isinstance(content, _CocoObject) else _CocoObject(content)
     rows = whole.annotations
@@ -77,6 +77,7 @@ def read_json_results(path: Path) -> ResultRows:
 def _written(ids: list, names: list, table: dict[str, str], path: Path, field: str) -> Written:
     if table:
         names = [name or table.get(str(each)) for each, name in zip(ids, names, strict=True)]
+    names = [str(name) if isinstance(name, int) else name for name in names]
     if None in ids:
         ids = [name if each is None else each for each, name in zip(ids, names, strict=True)]
     if None in ids:
@@ -91,33 +92,19 @@ def read_yolo_results(folder: Path, row_format: str) -> ResultRows:
     name_lists = [name for name in texts if base_name(name).lower() in NAME_LISTS]
     name_of = {(folder / name).as_posix(): without_suffix(name) for name in texts if name not in name_lists}
     require(name_of, f"{folder} holds no .txt files. Give a folder of YOLO predictions, or a COCO results file.")
-    faults = list[str]()
-    rows = [row for file in name_of for row in yolo_rows.read_rows(file, faults)]
+    rows, faults = yolo_rows.read_boxes(name_of, row_format, "row_format")
     if faults:
         raise UserError(faults[0])
-    if row_format == "auto":
-        row_format = yolo_rows.guess_row_format(rows, "row_format")
-
-    boxes = []
-    labels: list[UserId] = []
-    appended = []
-    for row in rows:
-        try:
-            box, columns = yolo_rows.split_row(row, row_format)
-            labels.append(yolo_rows.class_of(row))
-        except ValueError as error:
-            raise UserError(row.fault(error)) from None
-        if len(columns) not in (1, 2):
-            raise UserError(
-                f"{row.file}:{row.line} has {len(columns)} columns after its shape, not a score and perhaps an id.\n"
-                "Save the predictions with their scores (Ultralytics: save_conf=True), and without keypoints."
-            )
-        boxes.append(box)
-        appended.append((columns[0], columns[-1]))
+    if odd := next((row for row in rows if len(row.columns) not in (1, 2)), None):
+        raise UserError(
+            f"{odd.file}:{odd.line} has {len(odd.columns)} columns after its shape, not a score and perhaps an id.\n"
+            "Save the predictions with their scores (Ultralytics: save_conf=True), and without keypoints."
+        )
     names = [name_of[row.file] for row in rows]
     listed = tuple(read_class_names(folder / name_lists[0])) if name_lists else ()
-    scores = _scores(np.array(appended).reshape(-1, 2), folder)
-    return ResultRows(Written([*names], names), Written(labels, None, listed), box_array(boxes), scores, is_yolo=True)
+    classes = Written([row.label for row in rows], None, listed)
+    scores = _scores(np.array([(row.columns[0], row.columns[-1]) for row in rows]).reshape(-1, 2), folder)
+    return ResultRows(Written([*names], names), classes, box_array(row.box for row in rows), scores, is_yolo=True)
 
 
 def _scores(appended: NDArray[np.float64], folder: Path) -> NDArray[np.float64]:

@@ -28,7 +28,7 @@ def read_results(
 
     Args:
         row_format: of the YOLO predictions, as `data.row_format`.
-        note: is told of detections that are left out.
+        note: is told of detections that are left out, and of a numbering that is in doubt.
     """
     path = Path(path).expanduser().absolute()
     rows = read_yolo_results(path, row_format) if path.is_dir() else read_json_results(path)
@@ -40,28 +40,28 @@ def read_results(
 
 def _matched(rows: ResultRows, dataset: Dataset, numbering: Numbering, note: Note) -> Detections:
     unmatched = np.zeros(len(rows.scores), np.int64)
-    boxes = Detections(
-        unmatched, rows.boxes, rows.scores, unmatched
-    ).boxes  # it refuses NaN before anything is compared
+    Detections(unmatched, rows.boxes, rows.scores, unmatched)  # refuses NaN before anything is compared
+    boxes = rows.boxes
     probe = Probe(dataset, rows.scores)
-    images = match_images(rows.images, numbering, probe, None if rows.is_yolo else boxes)
+    images = match_images(rows.images, numbering, probe, None if rows.is_yolo else boxes, note)
     if rows.is_yolo:
         require(dataset.sizes[images].all(), "the labels state no image sizes. Give data= and data.root= instead.")
         boxes = boxes * np.tile(dataset.sizes[images], 2)
     under = probe.classes_under(images, boxes)
-    if numbering != OWN_IDS:
-        _check_box_format(probe, images, boxes, under >= 0)
+    if "auto" in (numbering.match_images, numbering.match_classes):
+        _check_box_format(probe, images, boxes, under >= 0, rows.is_yolo)
     labels = match_classes(rows.classes, numbering, probe, under, rows.is_yolo, note)
     return Detections(images, boxes, rows.scores, labels)[labels >= 0]
 
 
-def _check_box_format(probe: Probe, images: Indices, boxes: np.ndarray, hits: np.ndarray) -> None:
+def _check_box_format(probe: Probe, images: Indices, boxes: np.ndarray, hits: np.ndarray, is_yolo: bool) -> None:
     """Refuses boxes that find few objects as written, and plainly more when read in another usual format."""
     if 2 * hits.sum() >= len(hits):
         return
-    starts = boxes[:, :2]
     sides = boxes[:, 2:]
-    others = {"center x, center y, width, height": np.hstack([starts - sides / 2, sides])}
+    starts = boxes[:, :2] + sides / 2 if is_yolo else boxes[:, :2]  # the first two numbers, as written
+    usual, other_anchor = ("center x, center y", "left, top") if is_yolo else ("left, top", "center x, center y")
+    others = {f"{other_anchor}, width, height": np.hstack([starts if is_yolo else starts - sides / 2, sides])}
     if (sides >= starts).all():
         others["corners x1, y1, x2, y2"] = np.hstack([starts, sides - starts])
     if (boxes <= 2).all():
@@ -69,11 +69,13 @@ def _check_box_format(probe: Probe, images: Indices, boxes: np.ndarray, hits: np
         others = {
             f"{name} as fractions": each * scale for name, each in ({"x, y, width, height": boxes} | others).items()
         }
+    unit = "fractions of the image" if is_yolo else "pixels"
     for name, other in others.items():
         other_hits = probe.classes_under(images, other) >= 0
         require(
             not (other_hits.sum() > 2 * hits.sum() and plainly_better(other_hits, hits)),
-            f"its boxes look like {name}.\nWrite each bbox as left, top, width and height in pixels, as COCO does.",
+            f"its boxes look like {name}.\nWrite each as {usual}, width, height in {unit}. "
+            "If they are so, set match_images and match_classes, which ends this check.",
         )
 
 

@@ -244,3 +244,9 @@ def test_wrong_arguments_are_refused_by_name(tmp_path):
 def test_real_roboflow_export(real_data):
     dataset = read_coco("train", real_data / "voc2007-small")
     assert (len(dataset), len(dataset.boxes)) == (3519, 10763)
+
+
+@pytest.mark.parametrize("rotation", ["left", True, [0, 0, 1]])
+def test_a_rotation_that_is_no_angle_is_the_user_s_own_attribute(tmp_path, rotation):
+    labels = coco_labels([annotation((10, 20, 20, 30), attributes={"rotation": rotation})])
+    assert read_coco_labels(write_json(tmp_path / "labels.json", labels)).boxes.tolist() == [[10, 20, 20, 30]]

@@ -134,6 +134,20 @@ def test_a_narrow_range_is_stretched_whatever_single_pixels_hold(tmp_path, level
     assert loaded(tmp_path / f"a.{suffix}")[2, ::4, 0].tolist() == [0, 85, 255]
 
 
+@pytest.mark.parametrize(
+    ("blank", "dtype", "shown"),
+    [
+        (0, "u2", [0, 128, 170, 255]),
+        (65535, "u2", [255, 0, 42, 128]),
+        (-9999, "f4", [0, 0, 85, 255]),
+        (np.finfo("f4").min, "f4", [0, 0, 85, 255]),
+    ],
+)
+def test_a_blank_border_does_not_flatten_the_picture(tmp_path, blank, dtype, shown):
+    Image.fromarray(three_bands((blank, 7200, 7260, 7380), dtype)).save(tmp_path / "a.tif")
+    assert loaded(tmp_path / "a.tif")[2, ::4, 0].tolist() == pytest.approx(shown, abs=1)  # two are halves
+
+
 def test_a_wide_range_keeps_its_upper_bits(tmp_path):
     Image.fromarray(three_bands((30, 90, 220), "u2") * 257).save(tmp_path / "a.png")
     assert loaded(tmp_path / "a.png")[2, ::4, 0].tolist() == [30, 90, 220]
@@ -174,6 +188,14 @@ def test_a_tiff_s_fourth_band_leaves_the_colours_alone(tmp_path, called, compres
     colours = gradient(12, 4)
     write_colour_tiff(tmp_path / "a.tif", np.dstack([colours, three_bands((0, 60, 255), "u1")]), called, compressed)
     np.testing.assert_array_equal(loaded(tmp_path / "a.tif"), colours)
+
+
+def test_a_sparse_band_of_depths_hides_no_picture_but_a_faint_drawing_is_a_cut_out(tmp_path):
+    band = three_bands((0, 0, 51), "u1")
+    Image.fromarray(np.dstack([gradient(12, 4), band])).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(loaded(tmp_path / "a.png"), gradient(12, 4))
+    Image.fromarray(np.dstack([0 * gradient(12, 4), band])).save(tmp_path / "a.png")
+    assert loaded(tmp_path / "a.png")[0, ::4, 0].tolist() == [255, 255, 204]
 
 
 def test_a_cut_out_is_laid_over_white(tmp_path):

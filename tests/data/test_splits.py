@@ -77,6 +77,15 @@ def test_a_test_split_or_a_single_image_is_not_enough_to_train(tmp_path, read):
         read("train", tmp_path)
 
 
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize("folder", ["test_rig", "train/test_rig"])
+def test_a_place_with_the_word_test_in_its_name_is_training_data(tmp_path, read, folder):
+    write_in_every_format(tmp_path / folder, ["a", "b"])
+    write_in_every_format(tmp_path / "val", ["c"])
+    assert names_in(read("train", tmp_path, reader_version=2)) == ["a", "b"]
+    assert names_in(read("test", tmp_path)) == ["a", "b"]  # as the first release read it
+
+
 def photo(seed):
     pixels = np.random.default_rng(seed).integers(256, size=(6, 8, 3), dtype=np.uint8)
     return Image.fromarray(pixels).resize((80, 60), Image.Resampling.BICUBIC)
@@ -137,6 +146,18 @@ def test_duplicates_are_remembered_until_a_file_changes(tmp_path, monkeypatch):
         assert [len(set(each)) for each in duplicates.find_duplicates(paths)] == [3, 2, 2]
     photo(0).save(paths[1], quality=90)
     assert [len(set(each)) for each in duplicates.find_duplicates(paths)] == [2, 1, 1]
+
+
+def test_a_large_set_is_grouped_without_comparing_every_pair(monkeypatch):
+    random = np.random.default_rng(0)
+    photos = random.integers(20, 236, (2500, 256, 3))
+    thumbnails = np.vstack([photos, photos + random.integers(-15, 16, photos.shape)]).astype(np.uint8)
+    monkeypatch.setattr(duplicates, "_thumbnails", lambda paths: thumbnails)
+    names = list(map(str, range(5000)))
+    near = duplicates.find_duplicates(names).near
+    assert (len(set(near)), near[:2500].tolist()) == (2500, near[2500:].tolist())
+    assert duplicates.nearest_duplicates(names[:2500], names[2500:]) == {str(n): str(n + 2500) for n in range(2500)}
+    assert max(len(members) for members, _ in duplicates._neighbourhoods(thumbnails)) <= 512
 
 
 def test_leaks_in_a_user_s_own_split_are_named(tmp_path):

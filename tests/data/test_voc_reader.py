@@ -211,3 +211,14 @@ def test_deep_nesting_is_refused_by_name(tmp_path):
     write_voc(tmp_path, {"a": "<a>" * 100_000 + "</a>" * 100_000})
     with pytest.raises(UserError, match=r"a\.xml is nested too deeply"):
         read_voc("val", tmp_path)
+
+
+def test_a_listed_id_may_have_a_hash_sign(tmp_path):
+    write_voc(tmp_path, dict.fromkeys(("#1", "lot # 2", "c"), voc_object()), val=["#1", "lot # 2", "#c"])
+    assert read_voc("val", tmp_path).image_ids.tolist() == ["#1", "lot # 2"]
+
+
+def test_a_rotation_in_words_is_the_user_s_own_attribute(tmp_path):
+    attribute = "<attributes><attribute><name>rotation</name><value>left</value></attribute></attributes>"
+    write_voc(tmp_path, {"a": voc_object(extra=attribute)})
+    assert read_voc("val", tmp_path).boxes.tolist() == [[10, 20, 20, 30]]

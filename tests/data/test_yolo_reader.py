@@ -178,6 +178,7 @@ TURNED = "1 0.375 0.25 0.5 0 0.625 0.25 0.5 0.5"
         [OUTLINE],
         [TURNED],
         [f"{TURNED} 0.93"],
+        [f"{TURNED} 2 0.93", f"{OUTLINE} 1 0.5"],
         [f"{TURNED} 0.93 3", f"{OUTLINE} 0.93 1", f"{OUTLINE} 0.2"],
         ["# a comment", f"{ROW}  # another"],
     ],
@@ -284,3 +285,25 @@ def test_a_list_that_cannot_be_read_is_refused_for_its_true_cause(tmp_path, cont
     (tmp_path / "some").write_bytes(content)
     with pytest.raises(UserError, match=named):
         read_yolo("val", tmp_path)
+
+
+def test_middling_scores_before_the_boxes_are_not_taken_for_centers(tmp_path):
+    write_yolo(tmp_path, "\n".join(f"1 {score} 0.5 0.25 0.25 0.5" for score in (0.4, 0.5, 0.6, 0.93)))
+    with pytest.raises(UserError, match="score or an id before the box"):
+        read_yolo("val", tmp_path)
+
+
+@pytest.mark.parametrize("angle", ["1.31", "-0.4", "-30", "37.5"])
+def test_an_angle_is_not_skipped_as_a_score(tmp_path, angle):
+    write_yolo(tmp_path, f"{ROW} 0.5\n{ROW} {angle}")
+    with pytest.raises(UserError, match=r"a\.txt:2: .*\n.*an angle"):
+        read_yolo("val", tmp_path)
+    assert read_yolo("val", tmp_path, row_format="box").boxes.tolist() == [BOX, BOX]
+
+
+def test_a_listed_name_may_have_a_hash_sign(tmp_path):
+    for name in ("#1", "lot # 2", "c", "d"):
+        write_image(tmp_path / f"{name}.jpg")
+        write_text(tmp_path / f"{name}.txt", ROW)
+    write_text(tmp_path / "val.txt", "#1.jpg\nlot # 2.jpg\nc.jpg # blurred\n#d.jpg\n# old/d.jpg")
+    assert read_yolo("val", tmp_path).file_names.tolist() == ["#1.jpg", "lot # 2.jpg", "c.jpg"]

@@ -182,3 +182,55 @@ def test_the_command_takes_the_settings(call, tmp_path):
     settings = ["match_images=name", "class_names=[eel,dog,cat]"]
     printed = call("eval", "detections=results.json", "annotations=labels.json", *settings, "--json")
     assert json.loads(printed.out)["AP"] == pytest.approx(1)
+
+
+def test_the_labels_own_ids_tell_namesakes_apart_but_stems_do_not(ap):
+    labels = labels_with()
+    for n, image in enumerate(labels["images"]):
+        image["file_name"] = f"video{n // 3}/{n % 3 + 1}.jpg"
+    assert ap(perfect(file_name=lambda n: f"{n % 3 + 1}.jpg"), labels) == pytest.approx(1)
+    with pytest.raises(UserError, match="could be"):
+        ap(perfect(file_name=lambda n: f"{n % 3 + 1}.jpg", image_id=lambda n: n % 3 + 1), labels)
+
+
+@pytest.mark.parametrize("kind", [str, int])
+def test_a_class_that_is_named_by_its_id_goes_by_that(ap, kind):
+    assert ap(perfect(category_name=lambda n: kind(n % 3 + 1))) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_one_lucky_box_is_no_sign_of_another_numbering(ap, repeats):
+    """Read as a stem, the id 1 would mean the second image, whose object the box happens to fit."""
+    weak = perfect(bbox=lambda n: box_on(n) if n == 8 else [70, 50, 5, 5])
+    weak[8] |= {"score": 1}
+    weak[7] |= {"bbox": box_on(8), "score": 0.1}
+    lucky = [weak[n] | {"bbox": box_on(STEMS.index(n + 1)), "score": 0.95} for n in (0, 1)]
+    assert ap(lucky * repeats + weak) == pytest.approx(34 / 101 / 3)
+
+
+def test_results_for_a_whole_set_are_told_of_the_held_out_split(tmp_path):
+    write_predictions(tmp_path / "set/labels", "")
+    for stem in STEMS:
+        write_image(tmp_path / f"set/images/{stem:03}.jpg")
+    with pytest.raises(UserError, match="no val split, so only 2 held-out images"):
+        read_results(write_predictions(tmp_path / "predict", "0.9"), read_yolo("val", tmp_path / "set"))
+
+
+@pytest.mark.parametrize(("ends", "named"), [(0, "left, top"), (1, "corners")])
+def test_yolo_predictions_in_another_box_format_are_refused(ap, tmp_path, ends, named):
+    for image in IMAGES:
+        x, y, width, height = box_on(image)
+        row = f"{image % 3} {x / 80} {y / 60} {(ends * x + width) / 80} {(ends * y + height) / 60} 0.9"
+        write_text(tmp_path / f"predict/{STEMS[image]:03}.txt", row)
+    with pytest.raises(UserError, match=f"look like {named}"):
+        ap(tmp_path / "predict")
+    assert ap(tmp_path / "predict", match_images="name", match_classes="index") < 0.1
+
+
+def test_a_numbering_that_fits_a_little_better_is_named_in_a_note(tmp_path):
+    dataset = read_coco_labels(write_json(tmp_path / "labels.json", labels_with()))
+    results = perfect(bbox=lambda n: box_on(1) if n == 0 else [70, 50, 5, 5])
+    notes = []
+    found = read_results(write_json(tmp_path / "results.json", results), dataset, note=notes.extend)
+    assert found.images.tolist() == list(IMAGES)
+    assert len(notes) == 1 and "match_images=name" in notes[0]

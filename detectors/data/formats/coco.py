@@ -82,7 +82,7 @@ def read_coco(
         for paths in ((train_labels, val_labels, test_labels), (train_images, val_images, test_images))
     )
     root = Path(root).expanduser().absolute() if given else checked_root(root, "coco")
-    files = {name: [path] for name, path in given.items()} or coco_layout.label_files(root)
+    files = {name: [path] for name, path in given.items()} or coco_layout.label_files(root, reader_version)
 
     def read(name: str) -> Dataset:
         path = given.get(name) or coco_layout.the_one(files[name], root, name)

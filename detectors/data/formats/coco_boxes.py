@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from detectors.data.formats.geometry import Box, box_of_extent, box_of_points, box_of_rotated
+from detectors.data.formats.geometry import Box, box_of_extent, box_of_points, box_of_rotated, cvat_rotation
 
 NO_BOX = (math.nan, math.nan, math.nan, math.nan)
 
@@ -19,11 +19,9 @@ def box_of(bbox: tuple[float, ...] | None, segmentation: msgspec.Raw, attributes
     try:
         if not (bbox and any(bbox)) and (around := _box_of_segmentation(segmentation)):
             return around
-        x, y, width, height = bbox or ()
-        box = (x, y, width, height) if width >= 0 and height >= 0 else box_of_extent(x, y, width, height)
-        if isinstance(attributes, dict):  # CVAT's is a map; other tools write lists
-            return box_of_rotated(box, math.radians(float(attributes.get("rotation") or 0)))
-        return box
+        box = box_of_extent(*bbox or ())
+        # CVAT's attributes are a map; other tools write lists.
+        return box_of_rotated(box, cvat_rotation(attributes)) if isinstance(attributes, dict) else box
     except (ValueError, TypeError, OverflowError, msgspec.DecodeError):
         return NO_BOX
 

@@ -5,18 +5,23 @@ from pathlib import Path
 
 from detectors.data import layout
 from detectors.data.layout import UNSPLIT, files_below, split_named
-from detectors.data.names import PathFinder, base_name, without_suffix, words_of
+from detectors.data.names import PathFinder, base_name, folder_of, without_suffix, words_of
 from detectors.data.problems import some_of
 from detectors.errors import require
 
 _NAMES_TRIED = 20
 
 
-def label_files(root: Path) -> dict[str, list[Path]]:
+def label_files(root: Path, version: int) -> dict[str, list[Path]]:
     """Each split's candidates. Where there are official `instances_` files, captions and keypoints are passed over."""
     names: dict[str, list[str]] = {}
-    for name in files_below(root, (".json",)):
-        names.setdefault(split_named(without_suffix(name)), []).append(name)
+    files = files_below(root, (".json",))
+    by_name = {name: split_named(without_suffix(base_name(name))) for name in files}
+    by_folder = layout.guess_splits(set(map(folder_of, files)) - {""}, version, "train" in by_name.values())
+    for name in files:
+        has_split_word = layout.ANY_SPLIT_WORD.intersection(words_of(base_name(name)))
+        split = by_name[name] if has_split_word else by_folder.get(folder_of(name), UNSPLIT)
+        names.setdefault(split, []).append(name)
     splits = {
         split: [root / name for name in candidates if base_name(name).lower().startswith("instances_")]
         or [root / name for name in candidates if name.count("/") < 3 and _holds_labels(root / name)]
@@ -45,9 +50,12 @@ def image_folder(root: Path, labels: Path, split: str, names: list[str]) -> Path
     if usual_folder(labels).is_dir() and count_present(usual_folder(labels), names):
         return usual_folder(labels)
 
+    home = home_of(labels)  # the folders down to the labels' own may have any names
+
     def fit(folder: Path) -> tuple[int, bool, bool]:
         name = folder.relative_to(root).as_posix()
-        allowed = UNSPLIT in (split, split_named(name)) or split_named(name) == split
+        below = folder.relative_to(home).as_posix() if folder.is_relative_to(home) else name
+        allowed = split == UNSPLIT or split_named(below) in (UNSPLIT, split)
         held = count_present(folder, names) if allowed else 0
         return held, split_named(name) == split, not layout.IMAGE_WORDS.isdisjoint(words_of(name))
 

@@ -106,5 +106,8 @@ def _listed(lists: dict[str, Path], files: list[str]) -> dict[str, list[str]]:
         found = [name for name in found if name.lower().endswith(".xml")] or found
         return found[0] if len(found) == 1 else line
 
-    members = {split: [file_of(line) for line in read_names(path)] for split, path in lists.items()}
+    def names_a_file(line: str) -> bool:
+        return line in by_id or without_suffix(line) in by_id
+
+    members = {split: list(map(file_of, read_names(path, names_a_file))) for split, path in lists.items()}
     return {split: names for split, names in members.items() if names}

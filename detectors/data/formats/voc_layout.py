@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detectors.data.layout import UNSPLIT, partners, split_lists, split_named
-from detectors.data.names import PathFinder, base_name, folder_of, grouped, normalized_stem, without_suffix
+from detectors.data.names import base_name, folder_of, grouped, normalized_stem, without_suffix
 from detectors.data.problems import some_of
 from detectors.errors import require
 
@@ -43,8 +43,8 @@ def _set_in(folder: Path, version: int) -> VocSet:
 def _inner(folder: Path, name: str, any_case: bool) -> Path:
     """The folder of this name in `folder`, or else `folder` itself."""
     inner = folder / name
-    if any_case:
-        inner = Path(PathFinder()(inner.as_posix()) or inner)
+    if any_case and not inner.is_dir():
+        inner = next(folder.glob("".join(f"[{each.lower()}{each.upper()}]" for each in name) + "/"), inner)
     return inner if inner.is_dir() else folder
 
 

@@ -2,19 +2,25 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lxml import etree
 
-from detectors.data.formats.geometry import Box, box_of_extent, box_of_points, box_of_rotated
+from detectors.data.formats.geometry import Box, box_of_extent, box_of_points, box_of_rotated, cvat_rotation
 from detectors.data.formats.label_files import Object
 from detectors.data.reading import TOO_DEEP
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 _WAY_OUT = "Correct the file, or move it out of the folder."
 _PARSER = etree.XMLParser(remove_comments=True)  # it follows a declared encoding, and loads no outside entity
+_STRAY_BOXES: Any = etree.XPath(
+    "descendant::bndbox[not(parent::object or parent::part) or preceding-sibling::bndbox]"
+    "| descendant::robndbox[not(parent::object or parent::part) or preceding-sibling::robndbox]"
+)
+
+_Children = dict[object, etree._Element]  # by tag
 
 
 class Annotation(NamedTuple):
@@ -31,8 +37,11 @@ def read_annotation(path: Path) -> Annotation:
         root = etree.fromstring(path.read_bytes(), _PARSER)
         if root.tag != "annotation":
             raise ValueError(f"the outermost element is <{root.tag!s}>, not <annotation>")
-        size = next(root.iterchildren("size"), etree.Element("size"))
-        width, height = (round(_number(size, tag)) if _text(size, tag) else 0 for tag in ("width", "height"))
+        fields = _children(root)
+        size = fields.get("size", ())
+        stated = _children(size)
+        is_stated = _text(stated, "width") and _text(stated, "height")
+        width, height = map(round, _numbers(size, ("width", "height"))) if is_stated else (0, 0)
     except etree.XMLSyntaxError as error:
         return Annotation(faults=[_syntax_fault(path, error)])
     except (OSError, ValueError) as error:
@@ -44,12 +53,9 @@ def read_annotation(path: Path) -> Annotation:
             objects.append(_read_object(element))
         except ValueError as error:
             faults.append(f"{path}:{element.sourceline}: {error}. {_WAY_OUT}")
-    for tag in ("bndbox", "robndbox"):
-        parents = [box.getparent() for box in root.iter(tag)]
-        owners = {each for each in parents if each is not None and each.tag in ("object", "part")}
-        if len(parents) > len(owners) and not faults:
-            faults.append(f"{path}: a <{tag}> has no <object> of its own. {_WAY_OUT}")
-    return Annotation(_text(root, "filename").replace("\\", "/"), (width, height), objects, faults)
+    if not faults and (strays := _STRAY_BOXES(root)):
+        faults.append(f"{path}: a <{strays[0].tag}> has no <object> of its own. {_WAY_OUT}")
+    return Annotation(_text(fields, "filename").replace("\\", "/"), (width, height), objects, faults)
 
 
 def _syntax_fault(path: Path, error: etree.XMLSyntaxError) -> str:
@@ -66,49 +72,57 @@ def _syntax_fault(path: Path, error: etree.XMLSyntaxError) -> str:
 
 def _read_object(element: etree._Element) -> Object:
     """Only direct children count: a person's <part> has a name and a box of its own."""
-    name = _text(element, "name")
+    fields = _children(element)
+    name = _text(fields, "name")
     if not name:
         raise ValueError("an <object> has no <name>")
-    difficult = _text(element, "difficult")
+    difficult = _text(fields, "difficult")
     if difficult.lower() not in _FLAGS:
         raise ValueError(f"<difficult> is {difficult!r}, not 0 or 1")
-    return Object(name, _read_box(element), element.sourceline or 0, _FLAGS[difficult.lower()])
+    return Object(name, _read_box(fields), element.sourceline or 0, _FLAGS[difficult.lower()])
 
 
-def _read_box(element: etree._Element) -> Box:
-    shapes = {child.tag: child for child in reversed(element)}
-    if "robndbox" in shapes:  # roLabelImg's, in radians
-        x, y, width, height, angle = (_number(shapes["robndbox"], tag) for tag in ("cx", "cy", "w", "h", "angle"))
+def _read_box(fields: _Children) -> Box:
+    if "robndbox" in fields:  # roLabelImg's, in radians
+        x, y, width, height, angle = _numbers(fields["robndbox"], ("cx", "cy", "w", "h", "angle"))
         return box_of_rotated(box_of_extent(x - width / 2, y - height / 2, width, height), angle)
-    if "bndbox" in shapes:
-        left, top, right, bottom = (_number(shapes["bndbox"], tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
-        attributes = shapes.get("attributes", ())  # CVAT's rotation is in degrees
-        degrees = sum(_number(each, "value") for each in attributes if _text(each, "name") == "rotation")
-        return box_of_rotated(box_of_extent(left, top, right - left, bottom - top), math.radians(degrees))
-    if "polygon" in shapes:  # x1, y1, x2, ..., or a <pt> with x and y for each corner
-        points = shapes["polygon"].findall("pt")
-        coordinates = [_number(point, axis) for point in points for axis in "xy"]
-        count = sum(bool(re.fullmatch(r"x\d+", str(child.tag))) for child in shapes["polygon"])
-        coordinates += [_number(shapes["polygon"], f"{axis}{n}") for n in range(1, count + 1) for axis in "xy"]
+    if "bndbox" in fields:
+        left, top, right, bottom = _numbers(fields["bndbox"], ("xmin", "ymin", "xmax", "ymax"))
+        box = box_of_extent(left, top, right - left, bottom - top)
+        if "attributes" not in fields:
+            return box
+        attributes = {each.findtext("name"): each.findtext("value") for each in fields["attributes"]}
+        return box_of_rotated(box, cvat_rotation(attributes))
+    if "polygon" in fields:  # x1, y1, x2, ..., or a <pt> with x and y for each corner
+        polygon = fields["polygon"]
+        coordinates = [value for point in polygon.findall("pt") for value in _numbers(point, "xy")]
+        count = sum(bool(re.fullmatch(r"x\d+", str(child.tag))) for child in polygon)
+        coordinates += _numbers(polygon, [f"{axis}{n}" for n in range(1, count + 1) for axis in "xy"])
         if coordinates:
             return box_of_points(coordinates)
     raise ValueError("an <object> has no <bndbox>")
 
 
-def _text(element: etree._Element, tag: str) -> str:
-    """Of the first child with this tag. lxml's own `findtext` parses a path, and takes several times as long."""
-    for child in element:
-        if child.tag == tag:
-            return (child.text or "").strip()
-    return ""
+def _children(element: Any) -> _Children:
+    """The first child with each tag. lxml's own `find` parses a path, and takes several times as long."""
+    return {child.tag: child for child in element[::-1]}
 
 
-def _number(element: etree._Element, tag: str) -> float:
-    text = _text(element, tag)
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not abs(number) < 2**31:  # false for NaN too
-        raise ValueError(f"<{tag}> is {repr(text) if text else 'missing'}; it should be a number, such as 12 or 12.5")
-    return number
+def _text(fields: _Children, tag: str) -> str:
+    return (fields[tag].text or "").strip() if tag in fields else ""
+
+
+def _numbers(element: Any, tags: Iterable[str]) -> list[float]:
+    texts = {child.tag: child.text for child in element[::-1]}
+    numbers = []
+    for tag in tags:
+        text = texts.get(tag) or ""
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not abs(number) < 2**31:  # false for NaN too
+            shown = repr(text) if text else "missing"
+            raise ValueError(f"<{tag}> is {shown}; it should be a number, such as 12 or 12.5")
+        numbers.append(number)
+    return numbers

@@ -48,7 +48,11 @@ def _read_labels(found: YoloSet, split: str, row_format: str) -> Dataset:
     names = [path.removeprefix(folder.as_posix()).lstrip("/") for path in paths]
     namesakes = set(repeated(map(without_suffix, names)))  # a.jpg and a.png
     files = [found.label_files.get(path, "") for path in paths]
-    objects, faults = _read_objects(list(dict.fromkeys(filter(None, files))), found.classes, row_format)
+    objects: dict[str, list[Object]] = {file: [] for file in files if file}
+    rows, faults = yolo_rows.read_boxes(objects, row_format, "data.row_format", len(found.classes))
+    name_of = dict(enumerate(found.classes)) or {label: str(label) for label in sorted({row.label for row in rows})}
+    for row in rows:
+        objects[row.file].append(Object(name_of[row.label], row.box, row.line))
     if not objects:
         way_out = "Put NAME.txt beside each, or name the two folders `images` and `labels`."
         faults.append(f"No image of {folder} has a label file. {way_out}")
@@ -59,28 +63,9 @@ def _read_labels(found: YoloSet, split: str, row_format: str) -> Dataset:
         image_id = name if without_suffix(name) in namesakes else without_suffix(name)
         label_file = file and f"{shown(folder_of(file))}/{base_name(file)}"
         images.append(LabelledImage(image_id, name, label_file, objects=objects.get(file, ())))
-    numbers = enumerate(found.classes) if found.classes else {(int(o.name), o.name) for i in images for o in i.objects}
     unlabelled = [image.file_name for image in images if not image.label_file]
     problems = [
         *listing(f"Images of {folder} that have no label file are read as empty", unlabelled),
         *listing("Images that are listed again are read once", repeated(listed)),
     ]
-    return as_dataset(images, {name: number for number, name in sorted(numbers)}, folder).noting(problems, faults)
-
-
-def _read_objects(
-    files: list[str], classes: tuple[str, ...], row_format: str
-) -> tuple[dict[str, list[Object]], list[str]]:
-    """Each file's objects, and a fault for each row that cannot be read."""
-    faults = list[str]()
-    rows = [row for file in files for row in yolo_rows.read_rows(file, faults)]
-    if row_format == "auto":
-        row_format = yolo_rows.guess_row_format(rows, "data.row_format")
-    objects: dict[str, list[Object]] = {file: [] for file in files}
-    for row in rows:
-        try:
-            name = classes[yolo_rows.class_of(row, len(classes))] if classes else str(yolo_rows.class_of(row))
-            objects[row.file].append(Object(name, yolo_rows.split_row(row, row_format)[0], row.line))
-        except ValueError as error:
-            faults.append(row.fault(error))
-    return objects, faults
+    return as_dataset(images, {name: label for label, name in name_of.items()}, folder).noting(problems, faults)

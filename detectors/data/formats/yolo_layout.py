@@ -58,7 +58,7 @@ def find_yolo_set(root: Path, version: int) -> YoloSet:
     stated = _stated_splits(folder, described, yaml_file, version, problems)
     require(images or stated, f"{folder} holds no images. Those read are {' '.join(IMAGE_SUFFIXES)}.")
     splits = layout.with_guessed_splits(stated, images, version)
-    if "val" in splits and splits["val"] == splits.get("train"):
+    if "val" in splits and set(splits["val"]) == set(splits.get("train", ())):
         problems.append(f"{yaml_file or folder} gives the training images as `val`, which is not followed.")
         del splits["val"]
     if "train" in splits:  # `train: images` also takes in images/val, which must be taken out again
@@ -127,7 +127,11 @@ class _Locator:
             return _absolute(place, files_below(place, IMAGE_SUFFIXES))
         if place.suffix.lower() in IMAGE_SUFFIXES:
             return [place.as_posix()]
-        lines = read_names(place)
+
+        def names_a_file(line: str) -> bool:  # `find` would take "# old/images/a.jpg" for images/a.jpg
+            return bool(self._on_disk((place.parent / line).as_posix()) or (line[0] != "#" and self.find(line)))
+
+        lines = read_names(place, names_a_file)
         folders = {}
         for written in set(map(folder_of, lines)):
             beside = _tidy(place.parent / written)

@@ -4,7 +4,7 @@ A row's length does not tell which, so the rows of a split are judged together. 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from detectors.data.formats.geometry import Box, box_of_extent, box_of_points
 from detectors.data.problems import MOST_BOXES, TOO_MANY_BOXES
-from detectors.data.reading import read_lines
+from detectors.data.reading import read_text, without_comment
 from detectors.errors import UserError, choose, require
 
 ROW_FORMATS = ("auto", "box", "polygon", "polygon_and_columns")
 _LARGEST_FRACTION = 2  # a box may pass the edge, but beyond this its numbers must be pixels or percentages
 _SLACK = 0.02  # of the image: how far a box may pass the edge, or a keypoint its box, and still be inside
 _MOSTLY = 0.8
+_WAY_OUT = "Correct or remove the row."
 
 
 class Row(msgspec.Struct, gc=False):
@@ -30,36 +31,59 @@ class Row(msgspec.Struct, gc=False):
     label: float
     values: tuple[float, ...]
 
-    def fault(self, reason: object) -> str:
-        return f"{self.file}:{self.line}: {reason}.\nCorrect or remove the row."
+
+class BoxRow(msgspec.Struct, gc=False):
+    """What a row means."""
+
+    file: str
+    line: int
+    label: int
+    box: Box  # in fractions of the image
+    columns: Sequence[float]  # those that follow the shape
 
 
-def read_rows(file: str, faults: list[str]) -> list[Row]:
+def read_boxes(files: Iterable[str], row_format: str, key: str, class_count: int = 0) -> tuple[list[BoxRow], list[str]]:
+    """The rows of labels or predictions, and a fault for each that cannot be read. `key` sets `row_format`."""
+    faults = list[str]()
+    rows = [row for file in files for row in _read_rows(file, faults)]
+    if row_format == "auto":
+        row_format = _guess_row_format(rows, key)
+    boxes = []
+    for row in rows:
+        try:
+            boxes.append(BoxRow(row.file, row.line, _class_of(row, class_count or 2**31), *_split_row(row, row_format)))
+        except ValueError as error:
+            faults.append(f"{row.file}:{row.line}: {error}.\n{_WAY_OUT}")
+    return boxes, faults
+
+
+def _read_rows(file: str, faults: list[str]) -> list[Row]:
     """The rows that are numbers. The others are added to `faults`."""
     try:
-        lines = read_lines(Path(file))
-        require(len(lines) <= MOST_BOXES, f"{file} has {TOO_MANY_BOXES}.")
+        lines = enumerate(map(without_comment, read_text(Path(file)).split("\n")), start=1)
+        filled = [(number, line) for number, line in lines if line.strip()]
+        require(len(filled) <= MOST_BOXES, f"{file} has {TOO_MANY_BOXES}.")
     except UserError as error:
         faults.append(str(error))
         return []
     rows = []
-    for number, line in lines:
+    for number, line in filled:
         try:
             label, *values = map(float, line.split())
             rows.append(Row(file, number, label, tuple(values)))
         except ValueError:
-            reason = f"{line[:80]!r} is not numbers with spaces between them and a point for decimals"
-            faults.append(Row(file, number, 0, ()).fault(reason))
+            reason = f"{line.strip()[:80]!r} is not numbers with spaces between them and a point for decimals"
+            faults.append(f"{file}:{number}: {reason}.\n{_WAY_OUT}")
     return rows
 
 
-def class_of(row: Row, class_count: int = 2**31) -> int:
+def _class_of(row: Row, class_count: int) -> int:
     if not (row.label.is_integer() and 0 <= row.label < class_count):
         raise ValueError(f"the class is {row.label:g}, not a number from 0 to {class_count - 1}")
     return int(row.label)
 
 
-def split_row(row: Row, row_format: str) -> tuple[Box, Sequence[float]]:
+def _split_row(row: Row, row_format: str) -> tuple[Box, Sequence[float]]:
     """The row's box in fractions of the image, and the columns that follow its shape."""
     count = len(row.values)
     if count < 4:
@@ -83,9 +107,9 @@ def check_row_format(row_format: str, key: str) -> None:
     choose(key, row_format, dict.fromkeys(ROW_FORMATS))
 
 
-def guess_row_format(rows: Sequence[Row], key: str) -> str:
+def _guess_row_format(rows: Sequence[Row], key: str) -> str:
     """What the rows of six numbers or more are. Where they could be two things, the user is asked to set `key`."""
-    _refuse_leading_column([row for row in rows if len(row.values) == 5], key)
+    _check_fifth_number([row for row in rows if len(row.values) == 5], key)
     long_rows = [row for row in rows if len(row.values) > 5]
     if not long_rows:
         return "box"
@@ -102,33 +126,47 @@ def guess_row_format(rows: Sequence[Row], key: str) -> str:
             if _has_columns_after_box(values):
                 return "box"
             could_be_scores = lengths == {6} and not has_plain_boxes
-            require(not (_in_image(values) and (could_be_scores or _has_keypoints(values))), question)
+            require(_share_in_image(values) < _MOSTLY or not (could_be_scores or _has_keypoints(values)), question)
 
     # After a polygon, one column is a score or an id, and two are a score and an id.
-    last_of_even = np.array([row.values[-1] for row in long_rows if len(row.values) % 2 == 0])
-    if has_plain_boxes or (last_of_even % 1).any():
+    tails = np.array([row.values[-2:] for row in long_rows if len(row.values) % 2 == 0]).reshape(-1, 2)
+    is_whole = (tails % 1 == 0).all(axis=0)
+    if not has_plain_boxes and (is_whole & (abs(tails) > 1).any(axis=0)).any():
+        return "polygon_and_columns"
+    if has_plain_boxes or not is_whole[1]:
         return "polygon"
-    if len(last_of_even) < len(long_rows) or (abs(last_of_even) > 1).any():
+    if len(tails) < len(long_rows):
         return "polygon_and_columns"
     # Every row ends in 0 or 1: a track's id, or the image's edge.
     require(all(_is_outline(np.array([row.values])) for row in long_rows), question)
     return "polygon"
 
 
-def _refuse_leading_column(rows: Sequence[Row], key: str) -> None:
-    """Some tools put the score or the track id before the box."""
-    values = np.array([row.values for row in rows]).reshape(-1, 5)
-    if rows and not _in_image(values, 0.5) and _in_image(values[:, 1:], 1):
-        raise UserError(
-            f"{rows[0].file}:{rows[0].line}: the rows seem to have a score or an id before the box.\n"
-            f"Move that column to the end, or set {key}=box if the box does come first."
-        )
+def _check_fifth_number(rows: Sequence[Row], key: str) -> None:
+    """It must be a score or a track id. Some tools put that before the box, and others write an angle there."""
+    if not rows:
+        return
+    values = np.array([row.values for row in rows])
+    fits_shifted = _share_in_image(values[:, 1:])
+    require(
+        fits_shifted < 0.95 or fits_shifted - _share_in_image(values) < 0.1 or not values[:, 4].any(),
+        f"{rows[0].file}:{rows[0].line}: the rows seem to have a score or an id before the box.\n"
+        f"Move that column to the end, or set {key}=box if the box does come first.",
+    )
+    fifth = values[:, 4]
+    is_score_or_id = (abs(fifth - 0.5) <= 0.5) | ((fifth % 1 == 0) & (fifth >= -1))  # an untracked box has the id -1
+    odd = rows[is_score_or_id.argmin()]
+    require(
+        is_score_or_id.all(),
+        f"{odd.file}:{odd.line}: {odd.values[4]:g} after the box is neither a score from 0 to 1 nor a track id.\n"
+        f"If it is an angle, write the box as its four corners. To skip the column, set {key}=box.",
+    )
 
 
-def _in_image(values: NDArray, share: float = _MOSTLY) -> bool:
-    """Whether the first four columns, as center and size, are boxes inside the image in this share of the rows."""
+def _share_in_image(values: NDArray) -> float:
+    """Of the rows whose first four columns, as center and size, are a box inside the image."""
     reach = abs(values[:, :2] - 0.5) + abs(values[:, 2:4]) / 2
-    return bool((reach <= 0.5 + _SLACK).all(axis=1).mean() >= share)
+    return float((reach <= 0.5 + _SLACK).all(axis=1).mean())
 
 
 def _has_visibility(values: Sequence[float]) -> bool:
@@ -144,7 +182,8 @@ def _has_columns_after_box(values: NDArray) -> bool:
     if after.shape[1] <= 4 and is_no_coordinate.any():  # as polygons with columns, they would all be triangles
         return True
     has_id = after.shape[1] == 2 and is_whole.any()
-    return _in_image(values) and bool(has_id or after.shape[1] == 3 or all(map(_has_visibility, values)))
+    fits = has_id or after.shape[1] == 3 or all(map(_has_visibility, values))
+    return bool(fits) and _share_in_image(values) >= _MOSTLY
 
 
 def _has_keypoints(values: NDArray) -> bool:
