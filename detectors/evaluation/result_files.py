@@ -77,7 +77,7 @@ def read_json_results(path: Path) -> ResultRows:
 def _written(ids: list, names: list, table: dict[str, str], path: Path, field: str) -> Written:
     if table:
         names = [name or table.get(str(each)) for each, name in zip(ids, names, strict=True)]
-    names = [str(name) if isinstance(name, int) else name for name in names]
+    names = [str(name) if isinstance(name, int) else name or None for name in names]
     if None in ids:
         ids = [name if each is None else each for each, name in zip(ids, names, strict=True)]
     if None in ids:

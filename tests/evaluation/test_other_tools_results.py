@@ -47,6 +47,7 @@ def ap(tmp_path):
     "fields",
     [
         {},
+        {"file_name": lambda n: "", "category_name": lambda n: ""},
         {"image_id": lambda n: f"{STEMS[n]:03}"},
         {"image_id": lambda n: f"C:\\sets\\Day\\{STEMS[n]:03}.JPG"},
         {"image_id": lambda n: STEMS[n], "file_name": lambda n: f"{STEMS[n]:03}.jpg"},
