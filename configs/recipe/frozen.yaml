@@ -5,7 +5,7 @@ defaults:
 
 recipe:
   image_size: ${fit_image_size:320,512} # the least and the most
-  epochs: ${fit_epochs:4,1200} # at least so many epochs, and so many steps
+  epochs: ${fit_epochs:4,800} # at least so many epochs, and so many steps
   # A backbone with no weights to start from has to train.
   backbone_lr_factor: ${if:${oc.select:backbone.weights,null},0,1}
   views: ${if:${.backbone_lr_factor},null,${fit_views:8}}

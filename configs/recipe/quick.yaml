@@ -5,5 +5,5 @@ defaults:
 
 recipe:
   image_size: ${fit_image_size:384,640} # the least and the most
-  epochs: ${fit_epochs:12,1600} # at least so many epochs, and so many steps
+  epochs: ${fit_epochs:12,1000} # at least so many epochs, and so many steps
   backbone_lr_factor: ${if:${oc.select:backbone.weights,null},0.02,1}

@@ -1,4 +1,4 @@
-"""Under `frozen` and `quick`, a run with `init_from` takes its source's backbone and widths, so that the weights fit."""
+"""Under `frozen` and `quick`, `init_from` brings its source's backbone and widths, so that the weights fit."""
 
 from collections.abc import Collection
 from pathlib import Path

@@ -50,7 +50,7 @@ def test_a_batchs_sums_are_those_of_its_images_whatever_the_padding(head):
     whole, parts = model.head.losses(model(batch.images), batch), []
     for row in (slice(0, 1), slice(1, 2)):
         targets = batch.targets._make(x[row, :8] if x.ndim > 1 else x[row] for x in batch.targets)
-        alone = batch._make([batch.images[row], batch.sizes[row], targets])
+        alone = batch._replace(images=batch.images[row], sizes=batch.sizes[row], targets=targets)
         parts.append(model.head.losses(model(alone.images), alone))
     for name, (total, normalizer) in whole.items():
         assert_close(total, parts[0][name].sum + parts[1][name].sum, rtol=1e-3, atol=1e-4)
@@ -87,7 +87,7 @@ def test_fcos_loss_by_hand():
 def test_ssd_loss_by_hand():
     """Each of 4 cells has one 16 px square, and one of 28 px. The box is the first square, 2 px to the right."""
     prior = ["head.prior.min_scale=0.25", "head.prior.max_scale=0.75", "head.prior.ratios=[1]"]
-    head = make_model("head=ssd", "head.levels=[5]", *prior, classes=2).head
+    head = make_model("head=ssd", "head/prior=ssd", "head.levels=[5]", *prior, classes=2).head
     outputs = DenseOutputs(torch.zeros(1, 8, 3), torch.zeros(1, 8, 4), torch.zeros(1, 8, 0))
     values = quotients(head.losses(outputs, make_batch([[[10, 8, 26, 24]]], canvas=(64, 64))))
     assert values["loss/class"].item() == pytest.approx((1 + 3) * math.log(3))

@@ -76,7 +76,7 @@ def test_a_small_set_gets_the_frozen_recipe_fitted_alike_for_every_head(tmp_path
     configs = [compose([*data, f"head={head}"]) for head in HEADS[::4]]
     recipe = configs[0]["recipe"]
     assert all(config["recipe"] == recipe and config["choices"]["recipe"] == "frozen" for config in configs)
-    assert (recipe["image_size"], recipe["epochs"], recipe["views"], recipe["backbone_lr_factor"]) == (416, 600, 8, 0)
+    assert (recipe["image_size"], recipe["epochs"], recipe["views"], recipe["backbone_lr_factor"]) == (416, 400, 8, 0)
     assert configs[0]["backbone"]["weights"] == "coco"
 
 
