@@ -44,7 +44,7 @@ def compare_with_cpu(overrides: list[str], device_name: str) -> dict[str, Any]:
     batch.sizes[1] -= 8  # so that one image has padding
 
     torch.backends.cudnn.allow_tf32 = False  # it has only float16's ten bits
-    expected = run_once(model, batch, recipe, torch.device("cpu"))
+    expected = run_once(model, batch, replace(recipe, precision="float32"), torch.device("cpu"))
     checks: dict[str, Any] = {}
     syncs = {}
     for precision in ("float32", "bfloat16", "float16"):

@@ -257,7 +257,7 @@ def test_fine_tuning_keeps_all_but_the_class_layers(tmp_path, head, classes, fre
         for key, x in make_model(f"head={head}", classes=len(classes)).state_dict().items()
     }
     Checkpoint(config, classes, 9, weights, {}).save(tmp_path / "source.pt")
-    train(tmp_path / "run", f"head={head}", f"init_from={tmp_path}/source.pt", "recipe.max_steps=1", "recipe.lr=1e-9")
+    train(tmp_path / "run", f"head={head}", f"init_from={tmp_path}/source.pt", "recipe.max_steps=1", "recipe.lr=1e-8")
     tuned = Checkpoint.load(tmp_path / "run").weights
     assert {key.rpartition(".")[0] for key, x in tuned.items() if (x - 0.01).abs().max() > 1e-6} == fresh
     for other in ("backbone.depth=18", "backbone.width=8"):

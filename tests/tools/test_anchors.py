@@ -52,11 +52,11 @@ def test_nine_fitted_anchors_beat_the_nine_of_faster_rcnn_on_voc(real_data):
     [
         ("retinanet", TINY_OBJECTS, "scale", "objects under 16 px"),
         ("retinanet", LONG_OBJECTS, "ratio", "objects longer than"),
-        ("ssd", TINY_OBJECTS, "scale", "objects under"),
+        ("ssd head/prior=ssd", TINY_OBJECTS, "scale", "objects under"),
     ],
 )
 def test_following_the_advice_changes_recall_by_what_it_said(head, controls, kind, evidence):
-    scenes, overrides = scenes_of(**controls), [f"head={head}", "head.assigner.force=none"]
+    scenes, overrides = scenes_of(**controls), f"head={head} head.assigner.force=none".split()
     advice = Advisor(compose(overrides), scenes).advice(FITTED)
     main = next(entry for entry in advice if entry["kind"] == kind)
     assert evidence in main["text"] and main["recall"]["after"] > main["recall"]["before"] + 0.1

@@ -68,8 +68,8 @@ def contenders(
 ) -> dict[str, Contender]:
     """`ours`; if torchvision has the model, `peer`; and on the GPU's path, `best_peer`."""
     recipe, test_config = Recipe.from_config(config["recipe"]), TestConfig(0, config["test"]["candidates"])
-    if gpu_path and device.type == "cpu":
-        recipe = replace(recipe, precision="bfloat16")
+    if device.type == "cpu":  # the same precision as the peer's, whatever this CPU has
+        recipe = replace(recipe, precision="bfloat16" if gpu_path else "float32")
     body = random_resnet(config["backbone"]["depth"])
     with TemporaryDirectory() as folder:
         torch.save(body.state_dict(), weights := Path(folder, "resnet.pth"))

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from torch.utils._pytree import tree_map
+import torch
+from torch.utils._pytree import tree_map_only
 from torch.utils.flop_counter import FlopCounterMode
 
 from detectors.data.batch import Batch
@@ -38,7 +39,7 @@ JOBS = {
 def measure(job: Job, contenders: Mapping[str, Contender], batch: Batch, repeats: int) -> dict[str, Any]:
     """Rates in images per second, ours over each peer's, and under `details` what each contender did and cost."""
     images = job.images or len(batch.images)
-    batch = tree_map(lambda x: x[[row % len(x) for row in range(images)]], batch)
+    batch = tree_map_only(torch.Tensor, lambda x: x[[row % len(x) for row in range(images)]], batch)
     candidates = {} if job.trains or "peer" not in contenders else _equal_candidates(contenders, batch)
     calls = {name: job.prepare(contender, batch) for name, contender in contenders.items()}
     timings, details = time_in_turns(calls, repeats, batch.images.device), {}
