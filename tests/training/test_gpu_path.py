@@ -119,7 +119,7 @@ def test_the_step_runs_on_tensors_that_have_no_values(overrides):
         for module in model.modules():
             for table in (module._parameters, module._buffers):
                 table.update({name: mode.from_tensor(x) for name, x in table.items() if x is not None})
-        fake = torch.utils._pytree.tree_map(mode.from_tensor, real)
+        fake = torch.utils._pytree.tree_map_only(torch.Tensor, mode.from_tensor, real)
         values = Step(model, RECIPE)(fake, lr=0.01)
         with pytest.raises(Exception, match="_local_scalar_dense"):
             values["loss/total"].item()
