@@ -40,6 +40,8 @@ def variants_of(study):
 def made_small(command, arguments, inputs):
     values = dict(argument.split("=", 1) for argument in arguments if "=" in argument and command != "compare")
     small = dict(each.split("=", 1) for each in SMALL.get(command, []))
+    if "resume" in values:  # which takes no settings
+        small = {}
     if "checkpoint" in values:
         small = {key: value for key, value in small.items() if not key.startswith(("backbone", "neck", "recipe"))}
     small |= {key: f"choice({values[key].split(',')[0]})" for key in SWEEPS_SHORTENED if "," in values.get(key, "")}
