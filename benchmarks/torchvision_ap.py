@@ -25,6 +25,7 @@ from detectors.training.validation import Validator
 
 def main(overrides: list[str]) -> None:
     config = compose(overrides)
+    config["recipe"]["bfloat16_on_cpu"] = False  # plain convolutions get wrong gradients on one-column maps in it
     require(has_peer(config), f"torchvision has only head={'|'.join(PEERS)}, on neck=fpn.")
     depth, weights = config["backbone"].get("depth"), config["backbone"]["weights"]
     require(depth in DEPTHS and weights, "torchvision's models need a pretrained ResNet: add backbone=resnet18.")
