@@ -20,6 +20,13 @@ from detectors.runs.checkpoints import Checkpoint
 
 LONGER = [*TINY, "data.limit=28", "recipe.epochs=5", "recipe.validate_every=5", "recipe.checkpoint_every=3"]
 ENDLESS = [*TINY, "recipe.epochs=100000", "recipe.validate_every=100000", "recipe.checkpoint_every=100000"]
+# A suite that runs in the background or under nohup ignores these two, and its children would too.
+HEEDING_SIGNALS = """
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
@@ -30,6 +37,7 @@ def start():
     def start(*arguments, **options):
         command = [sys.executable, ROOT / "train.py", *arguments]
         streams = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+        command = [sys.executable, "-c", HEEDING_SIGNALS, *command]
         started.append(subprocess.Popen(command, **streams, text=True, start_new_session=True, **options))
         return started[-1]
 
