@@ -203,6 +203,7 @@ def test_jobs_that_diverge_or_are_killed_fail_alone(tmp_path, start):
 def test_one_process_two_and_torchrun_train_alike(tmp_path, monkeypatch):
     """7 images in batches of 3, so one process gets a batch of blanks; validation has an odd batch too."""
     same = [*TINY, "data.limit=7", "recipe.batch_size=3", "test.batch_size=3", "recipe.optimizer=sgd"]
+    same += ["recipe.precision=float32"]  # in bfloat16, each process rounds its own share of the gradient
     run("train", "-m", "processes=1,2", *same, f"output_dir={tmp_path}")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
@@ -220,9 +221,9 @@ def test_one_process_two_and_torchrun_train_alike(tmp_path, monkeypatch):
 
 def test_submitit_runs_a_sweep_and_its_failures_are_listed(tmp_path):
     pytest.importorskip("submitit")
-    sweep = ["-m", "head=ssd", "head.prior.min_scale=0.2,5", *TINY, f"output_dir={tmp_path}"]
+    sweep = ["-m", "head=ssd", "head.prior.min_scale=0.2,1.5", *TINY, f"output_dir={tmp_path}"]
     done = run("train", *sweep, "hydra/launcher=submitit_local", check=False)
-    assert done.returncode == 1 and "1 of 2 jobs failed" in done.stderr and "min_scale=5 must lie" in done.stderr
+    assert done.returncode == 1 and "1 of 2 jobs failed" in done.stderr and "min_scale=1.5 must lie" in done.stderr
     assert metrics(tmp_path / "head.prior.min_scale=0.2")["processes"] == 1 and (tmp_path / ".submitit").is_dir()
 
 
