@@ -223,7 +223,7 @@ def test_submitit_runs_a_sweep_and_its_failures_are_listed(tmp_path):
     pytest.importorskip("submitit")
     sweep = ["-m", "head=ssd", "head.prior.min_scale=0.2,1.5", *TINY, f"output_dir={tmp_path}"]
     done = run("train", *sweep, "hydra/launcher=submitit_local", check=False)
-    assert done.returncode == 1 and "1 of 2 jobs failed" in done.stderr and "min_scale=1.5 must lie" in done.stderr
+    assert done.returncode == 1 and "1 of 2 jobs failed" in done.stderr and "min_scale=1.5 must be below" in done.stderr
     assert metrics(tmp_path / "head.prior.min_scale=0.2")["processes"] == 1 and (tmp_path / ".submitit").is_dir()
 
 
