@@ -30,6 +30,7 @@ recipe:
   for_heads:
     least_pixel_scale: 0.5 # settings in pixels shrink with the images, down to this share of their paper's values
     tower_depth: 4 # convolutions in the class tower, and in the box tower
+    norm_all_towers: false # true gives GroupNorm to RetinaNet's towers too
     normed_tower_std: 0.01 # under GroupNorm, the first weights' size only sets how fast the rate changes them
     proposals: 1000 # an image, for two-stage heads,
     regions: 512 # and how many of them are trained on

@@ -19,6 +19,7 @@ recipe:
     colour: true
   for_heads:
     tower_depth: 2
+    norm_all_towers: true # at this rate, a box tower with no norm can stop learning
     normed_tower_std: null
     proposals: 300
     regions: 128

@@ -3,7 +3,7 @@ plots: [variant]
 shared: head=retinanet head/prior=square
 variants:
   # The ladder: each rung keeps the earlier ones.
-  one_anchor: ""
+  one_anchor: head.predictor.group_norm=false
   group_norm: head.predictor.group_norm=true
   giou: ${.group_norm} head/box_loss=giou
   centre_in_box: ${.giou} head.assigner.centre_in_box=true

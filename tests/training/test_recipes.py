@@ -80,3 +80,8 @@ def test_a_run_without_positives_fails_and_fails_again(call):
     for _ in range(2):
         with pytest.raises(SystemExit, match="found 0 positives"):
             call("train", *TINY, "head.assigner.radius=0.011", "recipe.checkpoint_every=1", "output_dir=run")
+
+
+@pytest.mark.parametrize(("recipe", "normed"), [("frozen", True), ("quick", True), ("demo", False), ("1x", False)])
+def test_retinanets_towers_have_a_norm_under_the_small_data_recipes_alone(recipe, normed):
+    assert compose(["head=retinanet", f"recipe={recipe}"])["head"]["predictor"]["group_norm"] is normed
